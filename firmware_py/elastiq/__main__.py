@@ -1,0 +1,3 @@
+from elastiq.cli.main import main
+
+main()

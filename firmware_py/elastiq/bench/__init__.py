@@ -1,0 +1,1 @@
+"""Measurements of latency, memory and power on the machine that runs them."""

@@ -1,0 +1,1 @@
+"""Setting a robot up: new robot files, servo calibration and diagnosis."""

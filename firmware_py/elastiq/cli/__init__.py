@@ -1,0 +1,1 @@
+"""The `elastiq` command, one module a subcommand."""

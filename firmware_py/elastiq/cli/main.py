@@ -1,0 +1,53 @@
+"""The entry point. It imports only the subcommand that runs, so that each starts as fast as it can."""
+
+import os
+import sys
+from importlib import import_module
+
+import typer
+
+from elastiq import __version__
+from elastiq.errors import ElastiqError
+
+# Each is a module of this package with a function `command`.
+COMMANDS = {
+    "demo": "Run a job through the whole service on an emulated board.",
+    "init": "Write a robot file from a preset, a URDF or measured lengths.",
+    "doctor": "Check the bus, boards, permissions and robot file.",
+    "servo": "Find, centre, nudge, sweep or release one servo.",
+    "calibrate": "Calibrate servos step by step, or fit a robot to measurements.",
+    "serve": "Run the controller.",
+    "send": "Stream a job to a running controller, or open a prompt.",
+    "check": "Run a job offline: its duration, or the first bad line.",
+    "view": "Show and drive the robot in a browser.",
+    "release": "Turn every servo off at once.",
+    "solve": "Solve inverse kinematics for one target or a CSV of them.",
+    "fit": "Fit a polynomial model and report its accuracy.",
+    "bench": "Measure latency, memory and power on this machine.",
+}
+
+
+def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle BLAS threads cost memory and compete with the loop
+    name = sys.argv[1] if len(sys.argv) > 1 else ""
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.callback(no_args_is_help=True)(_overview)
+    for other, summary in COMMANDS.items():
+        function = import_module(f"elastiq.cli.{name}").command if other == name else lambda: None
+        app.command(other, short_help=summary)(function)
+    try:
+        app(prog_name="elastiq")
+    except ElastiqError as error:
+        sys.exit(f"elastiq: {error}")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"elastiq {__version__}")
+        raise typer.Exit
+
+
+def _overview(
+    version: bool = typer.Option(False, "--version", help="Show the version.", is_eager=True, callback=_show_version),
+) -> None:
+    """A motion controller for servo arms and legs. Lengths are in millimetres and angles in degrees."""

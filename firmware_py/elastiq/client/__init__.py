@@ -1,0 +1,1 @@
+"""The host's Python client. No Numba."""

@@ -1,0 +1,1 @@
+"""PCA9685 boards, the emulated chip, pins and power sensors."""

@@ -1,0 +1,1 @@
+"""Rigid transforms, joint trees and chains. Knows nothing of servos."""

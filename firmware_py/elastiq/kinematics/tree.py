@@ -1,0 +1,44 @@
+"""A mechanism as plain data: links joined by joints, in metres and radians, with URDF's conventions."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+Vector = tuple[float, float, float]
+JointKind = Literal["revolute", "continuous", "prismatic", "fixed"]
+
+
+@dataclass(frozen=True)
+class Mimic:
+    """The joint's value is `multiplier * leader + offset`."""
+
+    leader: str
+    multiplier: float = 1.0
+    offset: float = 0.0
+
+
+@dataclass(frozen=True)
+class Joint:
+    name: str
+    kind: JointKind
+    parent: str
+    child: str
+    xyz: Vector = (0.0, 0.0, 0.0)
+    rpy: Vector = (0.0, 0.0, 0.0)
+    axis: Vector = (1.0, 0.0, 0.0)
+    lower: float = -math.inf
+    upper: float = math.inf
+    mimic: Mimic | None = None
+
+
+@dataclass(frozen=True)
+class Mass:
+    kilograms: float
+    centre: Vector
+
+
+@dataclass(frozen=True)
+class Tree:
+    joints: tuple[Joint, ...]
+    masses: Mapping[str, Mass] = field(default_factory=dict)

@@ -1,0 +1,79 @@
+"""What a host can ask the robot to do, in metres, radians and the robot's base frame."""
+
+from collections.abc import Mapping
+from enum import Enum, auto
+from typing import NamedTuple
+
+from elastiq.errors import ElastiqError
+from elastiq.kinematics.tree import Vector
+
+
+class Target(NamedTuple):
+    """Where a limb's tip should go. Without `rpy` it keeps its orientation."""
+
+    limb: int
+    xyz: Vector
+    rpy: Vector | None = None
+
+
+class Rapid(NamedTuple):
+    """To the targets, with the joints moving together as fast as the servos allow."""
+
+    targets: tuple[Target, ...]
+
+
+class Line(NamedTuple):
+    """Straight lines that start and end together. The feed is the longest one's; a degree counts as a millimetre."""
+
+    targets: tuple[Target, ...]
+    feed_m_s: float
+
+
+class Arc(NamedTuple):
+    """A right-handed turn by `angle_rad` about base axis number `axis` through `centre`; a helix if the tip rises."""
+
+    target: Target
+    centre: Vector
+    axis: int
+    angle_rad: float
+    feed_m_s: float
+
+
+class JointMove(NamedTuple):
+    """The joints, by index, move together and take at least `duration_s`."""
+
+    values: Mapping[int, float]
+    duration_s: float = 0.0
+
+
+class PoseMove(NamedTuple):
+    """To a pose of the robot file. One that sets a planted limb's joints also zeroes the body pose."""
+
+    name: str
+    duration_s: float = 0.0
+
+
+class BodyMove(NamedTuple):
+    """The body goes to this pose while the feet stay where they are."""
+
+    xyz: Vector
+    rpy: Vector
+    feed_m_s: float
+
+
+Move = Rapid | Line | Arc | JointMove | PoseMove | BodyMove
+
+
+class Refusal(Enum):
+    TARGET = auto()  # out of reach, past a limit, into an obstacle, or in need of a branch flip
+    UNSUPPORTED = auto()  # this robot cannot do that kind of thing
+    BUSY = auto()  # not while the robot is doing something else
+    LOCKED = auto()  # an alarm is latched, or the servos are off
+
+
+class Refused(ElastiqError):
+    """The request changed nothing."""
+
+    def __init__(self, kind: Refusal, reason: str) -> None:
+        super().__init__(reason)
+        self.kind = kind

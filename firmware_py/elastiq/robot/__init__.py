@@ -1,0 +1,1 @@
+"""The robot file, and the maps between joints, servo angles and pulse widths."""

@@ -1,0 +1,1 @@
+"""The running controller: state table, output guard, control loop, links and systemd."""
