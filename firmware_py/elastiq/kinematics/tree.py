@@ -42,3 +42,4 @@ class Mass:
 class Tree:
     joints: tuple[Joint, ...]
     masses: Mapping[str, Mass] = field(default_factory=dict)
+    free_joints: frozenset[str] = frozenset()  # floating and planar joints: held as fixed, refused on a chain
