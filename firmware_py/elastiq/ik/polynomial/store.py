@@ -1,0 +1,82 @@
+"""Model files: named arrays, versioned, checksummed, free of pickle and tied to what they were fitted for.
+
+    magic line | SHA-256 of the rest | one line of JSON: format, key, and each array's type and shape | the arrays
+
+Arrays are little-endian and follow one another in the header's order.
+"""
+
+import contextlib
+import hashlib
+import json
+import math
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from elastiq.errors import InputError
+from elastiq.files import cache_folder, read_bytes, write_atomically
+
+Arrays = Mapping[str, NDArray[Any]]
+
+FORMAT = 1
+MAX_BYTES = 128 * 2**20
+_MAGIC = b"Elastiq model\n"
+_DIGEST_BYTES = 32
+_MEND = "Make it again with `elastiq fit`."
+
+
+def save(path: Path, key: str, arrays: Arrays) -> None:
+    """`key` names all that the arrays depend on, such as a hash of the geometry."""
+    stored = {name: np.asarray(array, array.dtype.newbyteorder("<")) for name, array in arrays.items()}
+    layout = {name: [array.dtype.str, array.shape] for name, array in stored.items()}
+    header = json.dumps({"format": FORMAT, "key": key, "arrays": layout}).encode()
+    body = b"".join([header, b"\n", *(array.tobytes() for array in stored.values())])
+    write_atomically(path, _MAGIC + hashlib.sha256(body).digest() + body)
+
+
+def load(path: Path, key: str | None = None) -> Arrays:
+    """The arrays, writable and C-contiguous. Raises `InputError` if the file is damaged or has another key."""
+    data = read_bytes(path, MAX_BYTES)
+    if not data.startswith(_MAGIC):
+        raise InputError(f"{path}: not an Elastiq model file. {_MEND}")
+    start = len(_MAGIC) + _DIGEST_BYTES
+    if hashlib.sha256(memoryview(data)[start:]).digest() != data[len(_MAGIC) : start]:
+        raise InputError(f"{path}: damaged: its checksum is wrong. {_MEND}")
+    try:
+        offset = data.index(b"\n", start) + 1
+        header = json.loads(data[start:offset])
+        version, stored_key = header["format"], header["key"]
+        arrays = _unpack(data, offset, header["arrays"]) if version == FORMAT else {}
+    except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError) as error:
+        raise InputError(f"{path}: damaged: its header does not describe its contents. {_MEND}") from error
+    if version != FORMAT:
+        raise InputError(f"{path}: has format {version}, and this Elastiq reads format {FORMAT}. Upgrade Elastiq.")
+    if key is not None and stored_key != key:
+        raise InputError(f"{path}: was fitted to another robot, or before its geometry or limits changed. {_MEND}")
+    return arrays
+
+
+def _unpack(data: bytes, offset: int, layout: Mapping[str, Any]) -> Arrays:
+    arrays = {}
+    for name, (dtype, shape) in layout.items():
+        arrays[name] = np.frombuffer(data, dtype, math.prod(shape), offset).reshape(shape).copy()
+        offset += arrays[name].nbytes
+    return arrays
+
+
+def cached(key: str, build: Callable[[], Arrays]) -> Arrays:
+    """What `build` returns, kept on disk under `key`. A damaged entry is rebuilt; an unwritable cache costs time.
+
+    Put `jit.source_hash(__name__)` in the key, so that a change to the fitting code makes a new entry.
+    """
+    path = cache_folder() / "models" / f"{hashlib.blake2b(key.encode(), digest_size=12).hexdigest()}.model"
+    with contextlib.suppress(InputError):
+        return load(path, key)
+    arrays = build()
+    with contextlib.suppress(InputError, OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        save(path, key, arrays)
+    return arrays
