@@ -8,11 +8,23 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from elastiq.errors import ElastiqError as ElastiqError
+    from elastiq.ik.limits import LinearLimit as LinearLimit
+    from elastiq.ik.obstacles import Box as Box
+    from elastiq.ik.obstacles import Capsule as Capsule
+    from elastiq.ik.obstacles import Floor as Floor
+    from elastiq.ik.obstacles import Sphere as Sphere
+    from elastiq.kinematics.chain import Chain as Chain
 
 __version__ = "0.1.0"
 
 _HOMES = {
+    "Box": "elastiq.ik.obstacles",
+    "Capsule": "elastiq.ik.obstacles",
+    "Chain": "elastiq.kinematics.chain",
     "ElastiqError": "elastiq.errors",
+    "Floor": "elastiq.ik.obstacles",
+    "LinearLimit": "elastiq.ik.limits",
+    "Sphere": "elastiq.ik.obstacles",
 }
 __all__ = list(_HOMES)
 

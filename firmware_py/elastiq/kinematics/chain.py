@@ -1,0 +1,216 @@
+"""The joints from a base link to a tip link. Building a chain loads no Numba; its forward kinematics does."""
+
+import functools
+import hashlib
+import math
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from elastiq.arrays import Floats
+from elastiq.errors import InputError
+from elastiq.kinematics.frames import (
+    drive_of,
+    joint_transform,
+    quaternion_from_rotation,
+    rotation_onto,
+    transform,
+    unit_axis,
+)
+from elastiq.kinematics.tree import Joint, Tree
+
+MAX_MOVING_JOINTS = 64
+
+# A row of `Chain.mounts` is [x y z qw qx qy qz], then these columns.
+SLIDES, DRIVER, MULTIPLIER = 7, 8, 9
+
+
+class Chain:
+    """A serial chain, in metres and radians. Its independent joints are the moving ones that mimic no other.
+
+    Kernels see it as rigid bodies: body 0 is the base, and body k + 1 follows moving joint k, with z along that
+    joint's axis. The tip's pose is then M0 Z(v0) M1 Z(v1) ... Mm. Mk is the fixed transform in row k of `mounts`,
+    and Z turns about z (or SLIDES along it) by vk = MULTIPLIER * q[DRIVER].
+
+    `link_bodies[i]` is the body of `links[i]`, and `link_frames[i]` is that link's 4x4 pose in the body's frame.
+    """
+
+    def __init__(self, tree: Tree, tip: str | None = None, base: str | None = None) -> None:
+        self.tree = tree
+        self.joints = _path(tree, tip, base)
+        self.base, self.tip = self.joints[0].parent, self.joints[-1].child
+        self.links = (self.base, *(joint.child for joint in self.joints))
+        self.moving_joints = tuple(joint for joint in self.joints if joint.kind != "fixed")
+        if not 0 < len(self.moving_joints) <= MAX_MOVING_JOINTS:
+            raise InputError(
+                f"There are {len(self.moving_joints)} moving joints between '{self.base}' and '{self.tip}'; a chain "
+                f"has 1 to {MAX_MOVING_JOINTS}. Choose another tip or base. The end links are {_list(_leaves(tree))}."
+            )
+        by_name = {joint.name: joint for joint in tree.joints}
+        on_chain = {joint.name for joint in self.moving_joints}
+        leaders = ((joint.name, drive_of(joint, by_name).leader) for joint in self.moving_joints)
+        # A leader off the chain stands where its first follower does.
+        names = dict.fromkeys(leader for name, leader in leaders if leader == name or leader not in on_chain)
+        self.joint_names = list(names)
+        self.independent_joints = tuple(by_name[name] for name in names)
+        self.lower, self.upper = map(np.array, zip(*map(_range, self.independent_joints), strict=True))
+        self._lay_out_bodies(by_name)
+        self._measure()
+
+    @classmethod
+    def from_urdf(cls, path: str | Path, tip: str | None = None, base: str | None = None) -> "Chain":
+        """`tip` may be left out if the robot has only one end; `base` defaults to its root link."""
+        from elastiq.kinematics.urdf import read_urdf
+
+        tree = read_urdf(Path(path))
+        try:
+            return cls(tree, tip, base)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+
+    def __repr__(self) -> str:
+        return f"<Chain from '{self.base}' to '{self.tip}': {', '.join(self.joint_names)}>"
+
+    def forward(self, q: ArrayLike) -> Floats:
+        """The tip's 4x4 pose in the base frame; rows of joint values give one pose each."""
+        values = self.joint_values(q)
+        return self._tip_poses(values, 16).reshape(*values.shape[:-1], 4, 4)
+
+    def poses(self, q_rows: ArrayLike) -> Floats:
+        """Rows of [x y z qw qx qy qz]. The quaternion's sign is continuous in q, so w may be negative."""
+        return self._tip_poses(self.joint_values(q_rows), 7)
+
+    def joint_values(self, q: ArrayLike) -> Floats:
+        """`q` as a float64 array with a finite value for each independent joint, or rows of those."""
+        values = as_floats(q, "joint values")
+        if values.ndim == 0 or values.shape[-1] != len(self.joint_names):
+            raise InputError(
+                f"Expected {len(self.joint_names)} joint values ({', '.join(self.joint_names)}), "
+                f"but got an array of shape {values.shape}."
+            )
+        if np.count_nonzero(np.isfinite(values)) != values.size:
+            raise InputError("The joint values hold NaN or infinity. Give finite numbers.")
+        return values
+
+    @functools.cached_property
+    def geometry_hash(self) -> str:
+        """Changes with the chain's shape or limits, and not with its names or with rounding noise."""
+        numbers = np.concatenate([self.mounts.ravel(), self.lower, self.upper]).round(10) + 0.0  # -0.0 becomes 0.0
+        return hashlib.blake2b(numbers.astype("<f8").tobytes(), digest_size=16).hexdigest()
+
+    def _tip_poses(self, values: Floats, columns: int) -> Floats:
+        rows = values.reshape(-1, values.shape[-1])
+        out = np.empty((len(rows), columns))
+        _forward_kernel()(self.mounts, rows, out)
+        return out
+
+    def _lay_out_bodies(self, by_name: dict[str, Joint]) -> None:
+        mounts, bodies, frames = [], [0], [np.eye(4)]
+        for joint in self.joints:
+            if joint.kind == "fixed":
+                frames.append(frames[-1] @ joint_transform(joint, 0.0))
+            else:
+                drive = drive_of(joint, by_name)
+                onto_axis = transform(rotation_onto(unit_axis(joint)))
+                mount = frames[-1] @ joint_transform(joint, drive.offset) @ onto_axis
+                driver = self.joint_names.index(drive.leader)
+                mounts.append([*_pose_row(mount), joint.kind == "prismatic", driver, drive.multiplier])
+                frames.append(onto_axis.T)
+            bodies.append(len(mounts))
+        self.mounts = np.array([*mounts, [*_pose_row(frames[-1]), 0.0, 0.0, 0.0]])
+        self.link_bodies, self.link_frames = np.array(bodies), np.array(frames)
+        if not np.isfinite(self.mounts).all():
+            raise InputError(f"A joint between '{self.base}' and '{self.tip}' has NaN or infinity in its origin.")
+
+    def _measure(self) -> None:
+        """Set `reach_m`, and `levers_m`: bounds on any link origin's distance from the base and its motion a joint."""
+        self.levers_m = np.zeros(len(self.joint_names))
+        beyond_m = 0.0
+        for joint, body in zip(self.joints[::-1], self.link_bodies[:0:-1], strict=True):
+            if joint.kind != "fixed":
+                driver, multiplier = int(self.mounts[body - 1, DRIVER]), self.mounts[body - 1, MULTIPLIER]
+                self.levers_m[driver] += abs(multiplier) * (1.0 if joint.kind == "prismatic" else beyond_m)
+                if joint.kind == "prismatic":
+                    offset = drive_of(joint, {other.name: other for other in self.tree.joints}).offset
+                    ends = np.array([self.lower[driver], self.upper[driver]])
+                    beyond_m += float(np.abs(multiplier * ends + offset).max())
+            beyond_m += math.hypot(*joint.xyz)
+        self.reach_m = beyond_m
+
+
+def as_floats(values: ArrayLike, what: str) -> Floats:
+    """The one array layout that kernels are compiled for: float64, C order, aligned and writable."""
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind == "c":
+            raise TypeError("complex values")
+        if array.dtype != np.float64 or not array.flags.carray:
+            array = np.array(array, dtype=np.float64, order="C")
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The {what} must be an array of real numbers ({error}).") from None
+    return array
+
+
+@functools.cache
+def _forward_kernel() -> Callable[[Floats, Floats, Floats], None]:
+    from elastiq.kinematics.forward import tip_poses
+
+    return tip_poses
+
+
+def _pose_row(matrix: Floats) -> list[float]:
+    return [*matrix[:3, 3], *quaternion_from_rotation(matrix)]
+
+
+def _range(joint: Joint) -> tuple[float, float]:
+    if not joint.lower <= joint.upper:
+        raise InputError(f"Joint '{joint.name}' has its lower limit above its upper limit. Swap them.")
+    if joint.kind == "prismatic" and math.isinf(joint.upper - joint.lower):
+        raise InputError(f"Prismatic joint '{joint.name}' has no limits. Give it a lower and an upper limit.")
+    return float(joint.lower), float(joint.upper)
+
+
+def _path(tree: Tree, tip: str | None, base: str | None) -> tuple[Joint, ...]:
+    above = {joint.child: joint for joint in tree.joints}
+    links = {*above, *(joint.parent for joint in tree.joints)}
+    if base is not None and base not in links:
+        raise InputError(f"There is no link '{base}' to be the base. The links are {_list(links)}.")
+    if tip is None:
+        ends = [leaf for leaf in _leaves(tree) if any(joint.kind != "fixed" for joint in _climb(above, leaf, base))]
+        if len(ends) != 1:
+            raise InputError(f"Say which link is the tip. The end links are {_list(ends or _leaves(tree))}.")
+        tip = ends[0]
+    if tip not in links:
+        raise InputError(
+            f"There is no link '{tip}' to be the tip. The end links are {_list(_leaves(tree))}; "
+            f"the others are {_list(links.difference(_leaves(tree)))}."
+        )
+    if path := _climb(above, tip, base):
+        return path
+    raise InputError(
+        f"No joints lead from '{base or tip}' out to the tip '{tip}'. Choose a tip beyond the base. "
+        f"The end links are {_list(_leaves(tree))}."
+    )
+
+
+def _climb(above: dict[str, Joint], link: str, base: str | None) -> tuple[Joint, ...]:
+    """The joints from `base` (or the root) down to `link`; none if `base` is not above it."""
+    path: list[Joint] = []
+    while link != base and link in above:
+        if len(path) > len(above):
+            raise InputError(f"The joints above link '{link}' form a loop. Break it, and close it with a mimic joint.")
+        path.append(above[link])
+        link = above[link].parent
+    return tuple(path[::-1]) if base in (None, link) else ()
+
+
+def _leaves(tree: Tree) -> list[str]:
+    parents = {joint.parent for joint in tree.joints}
+    return [joint.child for joint in tree.joints if joint.child not in parents]
+
+
+def _list(links: Iterable[str], most: int = 40) -> str:
+    names = sorted(links)
+    return (", ".join(names[:most]) or "none") + (f" and {len(names) - most} more" if len(names) > most else "")
