@@ -1,0 +1,57 @@
+"""Polynomial expansion and evaluation, at one multiplication a monomial.
+
+Monomials are ordered by degree, then lexicographically: 1, a, b, aa, ab, bb, aaa ... In that order the monomials of a
+degree that begin with variable v are v times an unbroken run of the degree below, so each run is one vector loop.
+"""
+
+import math
+
+import numpy as np
+
+from elastiq.arrays import Floats
+from elastiq.jit import kernel, step
+
+
+def term_count(variables: int, degree: int) -> int:
+    return math.comb(variables + degree, degree)
+
+
+@step(inline="always")
+def expand(terms: Floats, variables: int, degree: int) -> None:
+    """Fill `terms` with every monomial, given the variables themselves in `terms[1 : variables + 1]`."""
+    terms[0] = 1.0
+    first, end = 1, variables + 1  # the block of the degree below
+    for below in range(1, degree):
+        source, target = first, end
+        for variable in range(variables):
+            value, run = terms[variable + 1], end - source
+            for offset in range(run):  # unsigned indices spare the test for negative ones, which blocks SIMD
+                terms[np.uint64(target + offset)] = value * terms[np.uint64(source + offset)]
+            target += run
+            # Of `run` monomials in m variables, the share below / (below + m - 1) holds the first of them.
+            source += np.int64(run * below / (below + variables - variable - 1) + 0.5)
+        first, end = end, target
+
+
+@step(inline="always")
+def weighted_sum(weights: Floats, piece: int, output: int, terms: Floats) -> float:
+    """One output of one polynomial. `weights` is (pieces, outputs, terms)."""
+    total = 0.0
+    for term in range(weights.shape[2]):
+        total += weights[piece, output, term] * terms[term]
+    return total
+
+
+def design_matrix(variables: Floats, degree: int) -> Floats:
+    """The monomials of each row: (rows, variables) gives (rows, terms)."""
+    rows, count = variables.shape
+    terms = np.empty((rows, term_count(count, degree)))
+    terms[:, 1 : count + 1] = variables
+    _expand_rows(terms, count, degree)
+    return terms
+
+
+@kernel(nogil=True)
+def _expand_rows(terms: Floats, variables: int, degree: int) -> None:
+    for row in range(len(terms)):
+        expand(terms[row], variables, degree)
