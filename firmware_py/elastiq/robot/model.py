@@ -1,0 +1,149 @@
+"""A robot as the rest of Elastiq sees it: checked, in SI units, and unchanging."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from elastiq.arrays import Floats, Ints
+from elastiq.errors import InputError
+from elastiq.ik.limits import LinearLimit
+from elastiq.ik.obstacles import Box, Capsule, Floor, Sphere
+from elastiq.kinematics.chain import Chain
+from elastiq.kinematics.tree import Tree
+from elastiq.robot.geometry import MM_PER_M
+from elastiq.robot.schema import BoardSpec, Goal, Method, MotionSettings, SafetySettings
+
+if TYPE_CHECKING:
+    from elastiq.ik.solver import Solver
+
+__all__ = ["BoardSpec", "Limb", "Limit", "MotionSettings", "Robot", "SafetySettings", "Servo"]
+
+LIMIT_SLACK = 1e-9  # SI; a value on a limit survives the change of units
+
+
+@dataclass(frozen=True)
+class Servo:
+    name: str
+    board: str
+    channel: int
+    degrees: tuple[float, ...]  # ascending values of `coupling @ q`: the file's angles less `offset_deg`
+    pulses_us: tuple[float, ...]
+    max_speed_dps: float
+    max_accel_dps2: float
+    backlash_deg: float = 0.0
+    nominal: bool = False
+    plain: bool = False
+    offset_deg: float = 0.0
+
+
+@dataclass(frozen=True)
+class Limit:
+    """A limit in SI units, and how the robot file would state it: `scale * value + offset`, in `unit`."""
+
+    linear: LinearLimit
+    scale: float
+    unit: str
+    offset: float = 0.0
+
+    def complaint(self, value: float) -> str:
+        shown, lower, upper = (
+            round(self.scale * si + self.offset, 3) + 0.0 for si in (value, self.linear.lower, self.linear.upper)
+        )
+        return f"{self.linear.name} would be at {shown:g} {self.unit}, outside {lower:g} to {upper:g}"
+
+
+@dataclass(frozen=True, eq=False)
+class Limb:
+    name: str
+    chain: Chain
+    columns: Ints  # where the chain's joints are among the robot's
+    goal: Goal
+    method: Method
+    tolerance_m: float
+    tolerance_rad: float
+    planted: bool
+    link_radius_m: float
+    self_collision: bool
+    corner_tolerance_m: float
+    limits: tuple[LinearLimit, ...]
+    obstacles: tuple[Sphere | Capsule | Box | Floor, ...]
+
+    def solver(self, **overrides: Any) -> "Solver":
+        from elastiq.ik.solver import Solver
+
+        settings: dict[str, Any] = {
+            "goal": self.goal,
+            "method": self.method,
+            "obstacles": self.obstacles,
+            "link_radius": self.link_radius_m + self.corner_tolerance_m,  # a rounded corner leaves the checked path
+            "self_collision": self.self_collision,
+            "limits": self.limits,
+            "position_tolerance": self.tolerance_m,
+            "angle_tolerance": self.tolerance_rad,
+        }
+        return Solver(self.chain, **(settings | overrides))
+
+
+@dataclass(frozen=True, eq=False)
+class Robot:
+    name: str
+    path: Path
+    tree: Tree
+    joint_names: tuple[str, ...]
+    joint_scale: Floats  # degrees or millimetres per SI unit
+    servos: tuple[Servo, ...]
+    coupling: Floats  # servo degrees = coupling @ q
+    stated_limits: tuple[Limit, ...]
+    limbs: tuple[Limb, ...]
+    boards: Mapping[str, BoardSpec]
+    obstacles: tuple[Sphere | Capsule | Box | Floor, ...]
+    park: Floats
+    poses: Mapping[str, Mapping[int, float]]
+    motion: MotionSettings
+    safety: SafetySettings
+
+    @cached_property
+    def limits(self) -> tuple[LinearLimit, ...]:
+        return tuple(limit.linear for limit in self.stated_limits)
+
+    @cached_property
+    def limit_rows(self) -> Floats:
+        return np.array([[limit.weights.get(name, 0.0) for name in self.joint_names] for limit in self.limits])
+
+    @cached_property
+    def limit_lower(self) -> Floats:
+        return np.array([limit.lower for limit in self.limits])
+
+    @cached_property
+    def limit_upper(self) -> Floats:
+        return np.array([limit.upper for limit in self.limits])
+
+    def joint_unit(self, index: int) -> Literal["deg", "mm"]:
+        return "mm" if self.joint_scale[index] == MM_PER_M else "deg"
+
+    def broken_limit(self, q: Floats) -> str | None:
+        """The first limit that the joint values break, in the file's units."""
+        values = self.limit_rows @ q
+        kept = (values >= self.limit_lower - LIMIT_SLACK) & (values <= self.limit_upper + LIMIT_SLACK)
+        if kept.all():
+            return None
+        first = int(kept.argmin())
+        return self.stated_limits[first].complaint(float(values[first]))
+
+    def pose(self, name: str) -> Floats:
+        """Every joint's value in a pose, with those that it leaves out at park."""
+        q = self.park.copy()
+        q[list(self.poses[name])] = list(self.poses[name].values())
+        return q
+
+    def require_calibrated(self) -> None:
+        if nominal := [servo.name for servo in self.servos if servo.nominal]:
+            raise InputError(
+                f"{self.path}: the pulse widths of {', '.join(nominal)} are nominal, and could drive a servo into its "
+                "stop. Measure or confirm them with `elastiq calibrate FILE`, on your own copy of a preset "
+                "(`elastiq init FILE --preset NAME`). To try the robot without hardware, add --simulate."
+            )

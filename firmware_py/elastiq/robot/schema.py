@@ -1,0 +1,158 @@
+"""Format 1 of the robot file: its tables, keys, types and defaults, in millimetres and degrees.
+
+Users' files must open in every later release, so a key may be added here but never removed or given another meaning.
+A type's description completes the sentence "Write ..." in an error message.
+"""
+
+import math
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+FORMAT = 1
+SHORTEST_PULSE_US, LONGEST_PULSE_US = 300, 3000
+SLOWEST_OSCILLATOR_HZ, FASTEST_OSCILLATOR_HZ = 20_000_000, 30_000_000
+MAX_POINTS = 256
+
+# A bound also keeps out nan and inf.
+Number = Annotated[float, Meta(ge=-1e6, le=1e6, description="a finite number, within a million of zero")]
+Positive = Annotated[float, Meta(ge=1e-6, le=1e6, description="a number above 0, up to a million")]
+Length = Annotated[float, Meta(ge=0, le=1e6, description="a length of 0 mm or more")]
+Flag = Annotated[bool, Meta(description="true or false, without quotes")]
+Text = Annotated[str, Meta(pattern=r"\A[^\x00-\x1f\x7f]{1,1000}\Z", description="one line of text in quotes")]
+Triple = Annotated[tuple[Number, Number, Number], Meta(description="three finite numbers, such as [0, 0, 80]")]
+Size = Annotated[tuple[Positive, Positive, Positive], Meta(description="three lengths above 0, such as [50, 50, 80]")]
+Range = Annotated[tuple[float, float], Meta(description="[lowest, highest], such as [-90, 90]")]
+Weights = Annotated[
+    dict[str, Number], Meta(min_length=1, description="joints with finite weights, such as { shoulder = 1, elbow = 1 }")
+]
+Points = Annotated[
+    list[tuple[Number, Number]],
+    Meta(
+        min_length=2,
+        max_length=MAX_POINTS,
+        description=f"2 to {MAX_POINTS} pairs of finite [degrees, microseconds], such as [[0, 600], [170, 2400]]",
+    ),
+]
+Channel = Annotated[int, Meta(ge=0, le=15, description="a whole number from 0 to 15")]
+Gpio = Annotated[int, Meta(ge=0, le=1023, description="a GPIO line number, such as 17")]
+Goal = Literal["position", "pitch", "axis", "pose"]
+Method = Literal["hybrid", "elastic", "polynomial"]
+
+ZERO = (0.0, 0.0, 0.0)
+UNBOUNDED = (-math.inf, math.inf)
+
+
+class Table(Struct, frozen=True):
+    pass
+
+
+class Header(Table, frozen=True):
+    format: Annotated[int, Meta(ge=1, description=f"format = {FORMAT}")]
+    name: Text | None = None
+    urdf: Text | None = None
+
+
+class CopyTable(Table, frozen=True):
+    xyz_mm: Triple = ZERO
+    rpy_deg: Triple = ZERO
+    mirror: Flag = False
+    board: Text | None = None
+    first_channel: Channel = 0
+
+
+class JointTable(Table, frozen=True):
+    kind: Literal["revolute", "prismatic", "fixed"] = "revolute"
+    parent: Text | None = None
+    xyz_mm: Triple | None = None
+    rpy_deg: Triple | None = None
+    axis: Triple | None = None
+    range: Range | None = None
+    mimic: Text | None = None
+    multiplier: Number = 1.0
+    offset: Number = 0.0
+
+
+class LimbTable(Table, frozen=True):
+    tip: Text
+    goal: Goal = "position"
+    method: Method = "hybrid"
+    tool_xyz_mm: Triple = ZERO
+    tool_rpy_deg: Triple = ZERO
+    tolerance_mm: Positive | None = None
+    tolerance_deg: Positive | None = None
+    link_radius_mm: Length = 15.0
+    self_collision: Flag = False
+    planted: Flag | None = None
+
+
+class BoardSpec(Table, frozen=True):
+    bus: Annotated[int, Meta(ge=0, le=1023, description="the N of /dev/i2c-N, which is 1 on a Pi's header")] = 1
+    address: Annotated[int, Meta(ge=0x40, le=0x7F, description="an address from 0x40 to 0x7F, without quotes")] = 0x40
+    pwm_hz: Annotated[float, Meta(ge=24, le=1526, description="a rate from 24 to 1526; most servos want 50")] = 50.0
+    oscillator_hz: Annotated[
+        float,
+        Meta(
+            ge=SLOWEST_OSCILLATOR_HZ,
+            le=FASTEST_OSCILLATOR_HZ,
+            description="a rate from 20_000_000 to 30_000_000; the nominal one is 25_000_000",
+        ),
+    ] = 25e6
+    output_enable_gpio: Gpio | None = None
+
+
+class ServoTable(Table, frozen=True):
+    channel: Channel
+    points: Points
+    board: Text | None = None
+    joints: Weights | None = None
+    offset_deg: Number = 0.0
+    max_speed_dps: Positive = 60.0
+    max_accel_dps2: Positive = 300.0
+    backlash_deg: Annotated[float, Meta(ge=0, le=20, description="an angle from 0 to 20")] = 0.0
+    nominal: Flag = False
+
+
+class LimitTable(Table, frozen=True):
+    joints: Weights
+    range: Range
+
+
+class SphereTable(Table, frozen=True):
+    centre_mm: Triple
+    radius_mm: Positive
+
+
+class CapsuleTable(Table, frozen=True):
+    start_mm: Triple
+    end_mm: Triple
+    radius_mm: Positive
+
+
+class BoxTable(Table, frozen=True):
+    centre_mm: Triple
+    size_mm: Size
+    rpy_deg: Triple = ZERO
+
+
+class FloorTable(Table, frozen=True):
+    height_mm: Number
+
+
+SHAPES: dict[str, type[Table]] = {"sphere": SphereTable, "capsule": CapsuleTable, "box": BoxTable, "floor": FloorTable}
+
+
+class MotionSettings(Table, frozen=True):
+    corner_tolerance_mm: Annotated[float, Meta(ge=0, le=100, description="a length from 0 to 100")] = 0.5
+    smoothing_s: Annotated[float, Meta(ge=0, le=1, description="a time from 0 to 1")] = 0.06
+    stream_timeout_s: Annotated[float, Meta(ge=0.02, le=10, description="a time from 0.02 to 10")] = 0.25
+
+
+class SafetySettings(Table, frozen=True):
+    enable_interval_s: Annotated[float, Meta(ge=0, le=10, description="a time from 0 to 10")] = 0.1
+    idle_release_s: Positive | None = None
+    host_timeout_s: Positive | None = None
+    stop_gpio: Gpio | None = None
+    gpio_chip: Text = "/dev/gpiochip0"
+    emergency: Literal["stop", "release"] = "stop"
+    hold_through_crash: Flag = False
