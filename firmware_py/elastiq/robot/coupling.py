@@ -36,7 +36,9 @@ class Coupling:
         }
         self.ranges = {name: (joint.lower, joint.upper) for name, joint in self._joints.items() if name in driven}
         for chain in chains.values():  # a chain's ranges also allow for the joints that mimic them
-            self.ranges |= zip(chain.joint_names, zip(chain.lower.tolist(), chain.upper.tolist(), strict=True), strict=True)
+            self.ranges |= zip(
+                chain.joint_names, zip(chain.lower.tolist(), chain.upper.tolist(), strict=True), strict=True
+            )
         self.matrix: Floats = np.array(
             [[weights.get(name, 0.0) * self.scale[name] for name in self.names] for weights in self._weights.values()]
         )
@@ -51,7 +53,9 @@ class Coupling:
         for servo in servos:
             play = servo.backlash_deg / 2  # compensation adds this much either way
             travel = servo.degrees[0] + play, servo.degrees[-1] - play
-            limits.append(self._on_sum(f"servo {servo.name}", self._weights[servo.name], travel, "deg", servo.offset_deg))
+            limits.append(
+                self._on_sum(f"servo {servo.name}", self._weights[servo.name], travel, "deg", servo.offset_deg)
+            )
         for name, table in sums.items():
             weights = self._checked(f"limits.{name}.joints", table.joints)
             for joint in weights:
@@ -101,7 +105,9 @@ class Coupling:
         _, strengths, directions = np.linalg.svd(self.matrix / list(self.scale.values()))
         rank = int((strengths > 1e-9 * strengths[0]).sum())
         if rank < len(self.names):
-            loose = [name for name, parts in zip(self.names, directions[rank:].T, strict=True) if abs(parts).max() > 1e-6]
+            loose = [
+                name for name, parts in zip(self.names, directions[rank:].T, strict=True) if abs(parts).max() > 1e-6
+            ]
             raise BadKey(
                 "servos",
                 f"the servos do not determine {', '.join(loose)}: these could move while every servo stands still. "

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from elastiq.errors import InputError
-from elastiq.ik.obstacles import Box, Capsule, Floor, Sphere
+from elastiq.ik.obstacles import Box, Capsule, Floor, Obstacle, Sphere
 from elastiq.kinematics.tree import Joint, Mimic, Tree, Vector
 from elastiq.robot.checks import BadKey, Raw, read_table, require_known, require_ordered
 from elastiq.robot.schema import (
@@ -85,7 +85,7 @@ def with_tool(tree: Tree, limb_name: str, limb: LimbTable) -> tuple[Tree, str]:
     return replace(tree, joints=(*tree.joints, tool)), name
 
 
-def read_obstacle(name: str, raw: Raw) -> Sphere | Capsule | Box | Floor:
+def read_obstacle(name: str, raw: Raw) -> Obstacle:
     key = f"obstacles.{name}"
     if "shape" not in raw:
         raise BadKey(f"{key}.shape", f"missing. Add it, as one of {', '.join(SHAPES)}.")

@@ -126,7 +126,9 @@ def _build(document: Raw, path: Path, check_poses: bool) -> Robot:
 def _read_header(document: Raw) -> schema.Header:
     version = document.get("format")
     if isinstance(version, int) and version > schema.FORMAT:  # first: a newer file's keys are unknown too
-        raise BadKey("format", f"the file is format {version}, and this release reads {schema.FORMAT}. Upgrade Elastiq.")
+        raise BadKey(
+            "format", f"the file is format {version}, and this release reads {schema.FORMAT}. Upgrade Elastiq."
+        )
     keys = schema.Header.__struct_fields__
     for key in document:
         if key not in (known := (*keys, *SECTIONS, "motion", "safety")):

@@ -11,7 +11,7 @@ import numpy as np
 from elastiq.arrays import Floats, Ints
 from elastiq.errors import InputError
 from elastiq.ik.limits import LinearLimit
-from elastiq.ik.obstacles import Box, Capsule, Floor, Sphere
+from elastiq.ik.obstacles import Obstacle
 from elastiq.kinematics.chain import Chain
 from elastiq.kinematics.tree import Tree
 from elastiq.robot.geometry import MM_PER_M
@@ -70,7 +70,7 @@ class Limb:
     self_collision: bool
     corner_tolerance_m: float
     limits: tuple[LinearLimit, ...]
-    obstacles: tuple[Sphere | Capsule | Box | Floor, ...]
+    obstacles: tuple[Obstacle, ...]
 
     def solver(self, **overrides: Any) -> "Solver":
         from elastiq.ik.solver import Solver
@@ -100,7 +100,7 @@ class Robot:
     stated_limits: tuple[Limit, ...]
     limbs: tuple[Limb, ...]
     boards: Mapping[str, BoardSpec]
-    obstacles: tuple[Sphere | Capsule | Box | Floor, ...]
+    obstacles: tuple[Obstacle, ...]
     park: Floats
     poses: Mapping[str, Mapping[int, float]]
     motion: MotionSettings
