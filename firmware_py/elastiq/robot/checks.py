@@ -61,14 +61,14 @@ def as_table(key: str, raw: object) -> Raw:
     return raw
 
 
-def named_tables(section: str, raw: object) -> dict[str, Raw]:
+def named_tables(section: str, raw: object, any_name: bool = False) -> dict[str, Raw]:
     """The tables `[section.NAME]`, by name."""
     if not isinstance(raw, dict) or not all(isinstance(table, dict) for table in raw.values()):
         raise BadKey(section, f"each entry needs a name. Write [{section}.NAME], with its keys below it.")
     if len(raw) > MAX_ENTRIES:
         raise BadKey(section, f"{len(raw)} entries are more than the limit of {MAX_ENTRIES}. Remove some.")
     for name in raw:
-        if not _NAME.fullmatch(name):
+        if not (any_name or _NAME.fullmatch(name)):
             raise BadKey(section, f"{reprlib.repr(name)} cannot be a name. Use up to 64 letters, digits and _ - . /")
     require_distinct(section, raw)
     return raw

@@ -59,8 +59,12 @@ def _build(document: Raw, path: Path, check_poses: bool) -> Robot:
     header = _read_header(document)
     motion = read_table(schema.MotionSettings, "motion", document.get("motion", {}))
     safety = read_table(schema.SafetySettings, "safety", document.get("safety", {}))
-    sections = {section: named_tables(section, document.get(section, {})) for section in SECTIONS}
-    sections = expand_copies(sections, has_urdf=header.urdf is not None)
+    has_urdf = header.urdf is not None
+    sections = {
+        section: named_tables(section, document.get(section, {}), any_name=has_urdf and section == "joints")
+        for section in SECTIONS
+    }
+    sections = expand_copies(sections, has_urdf)
     for section in ("limbs", "servos"):
         require_distinct(section, sections[section])
     limb_tables = read_tables(schema.LimbTable, "limbs", sections["limbs"])
