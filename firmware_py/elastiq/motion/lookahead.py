@@ -1,0 +1,177 @@
+"""The queue of path segments, and how fast each may be run.
+
+Every move reaches this queue as a polyline in joint space. Distance s along it is measured in servo angles, each
+divided by that servo's acceleration limit, so that with d = dx/ds (a unit vector) every limit reads "at most 1".
+
+The output is the mean of the raw path over the last T seconds (see `profile`), so its acceleration is
+(v(t) - v(t - T)) / T. That difference has two sources, and they share the limit:
+
+- Speeding up or braking on a segment adds |d| s'' a second.
+- A corner taken at speed v adds |delta d| v at once. It is charged to the time spent on the segment that follows.
+
+On every segment the two rates add up to at most STEADY_SHARE. A window of T seconds can end before its last corner
+is paid for, so no single corner may exceed the remainder, (1 - STEADY_SHARE) T.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from elastiq.arrays import Floats
+from elastiq.jit import kernel, step
+
+Records = NDArray[Any]
+
+SEGMENT = np.dtype(
+    [
+        ("length", float),
+        ("top_speed", float),  # the fastest that the servos allow
+        ("feed_speed", float),  # what was asked for, at 100 % override
+        ("acceleration", float),
+        ("corner_speed", float),  # the fastest way through the corner at its start; below 0, wait there until settled
+        ("entry_speed", float),  # the fastest start from which all that is queued can still be honoured
+    ]
+)
+CURSOR = np.dtype(
+    [
+        ("head", np.int64),  # the segment being run; head and tail only grow, and wrap when used as indices
+        ("tail", np.int64),  # one past the last segment
+        ("ticks", np.int64),
+        ("still_ticks", np.int64),  # since the raw path last moved
+        ("braking", np.int64),  # 1 to slow to a halt along the path
+        ("along", float),
+        ("speed", float),
+        ("override", float),
+        ("period_s", float),
+        ("window_s", float),
+        ("tolerance_m", float),
+    ]
+)
+
+MAX_OVERRIDE = 2.0
+STEADY_SHARE = 0.8
+MAX_CURVE_SHARE = 0.5  # the rest of STEADY_SHARE is always there to brake with
+# The corner tolerance is shared too: one corner, a run of corners, and the chords that stand for a curve.
+CORNER_TOLERANCE_SHARE, CURVE_TOLERANCE_SHARE, CHORD_TOLERANCE_SHARE = 0.6, 0.3, 0.1
+NO_LENGTH = 1e-12
+
+
+@step()
+def allowed_speed(cursor: Any, segment: Any) -> float:
+    return float(min(segment["top_speed"], cursor["override"] * segment["feed_speed"]))
+
+
+@step()
+def _look_ahead(cursor: Any, segments: Records, first_new: int) -> None:
+    """From a halt at the end of the queue, work back: entry^2 <= exit^2 + 2 a length."""
+    exit_speed = 0.0
+    for index in range(cursor["tail"] - 1, cursor["head"], -1):
+        segment, before = segments[index % len(segments)], segments[(index - 1) % len(segments)]
+        entry_speed = min(
+            math.sqrt(exit_speed**2 + 2.0 * segment["acceleration"] * segment["length"]),
+            min(max(segment["corner_speed"], 0.0), min(allowed_speed(cursor, segment), allowed_speed(cursor, before))),
+        )
+        if index < first_new and entry_speed == segment["entry_speed"]:
+            return
+        segment["entry_speed"] = exit_speed = entry_speed
+
+
+@step()
+def _share_acceleration(cursor: Any, segment: Any, before: Any, steepest: float, turn: float, swerve_m: float) -> None:
+    """Set the speed through a segment's first corner, and leave it the acceleration that the corner does not need.
+
+    `turn` is the largest |delta d| of a servo. `swerve_m` is the same for the point of a limb that it moves most.
+    Averaging cuts one corner by swerve (v + a T / 6) T / 8, and a curve by its centripetal acceleration times T^2 / 24.
+    """
+    window_s, length, tolerance_m = cursor["window_s"], segment["length"], cursor["tolerance_m"]
+    most = STEADY_SHARE / steepest
+    speed = min(
+        min(segment["top_speed"], MAX_OVERRIDE * segment["feed_speed"]),
+        min(
+            (1.0 - STEADY_SHARE) * window_s / turn,
+            8.0 * CORNER_TOLERANCE_SHARE * tolerance_m / (window_s * swerve_m)
+            - max(most, before["acceleration"]) * window_s / 6.0,
+        ),
+    )
+    # The segment lasts at least length / peak, with peak^2 = v^2 + 2 a length. Solve v peak <= room for v.
+    room = length * min(MAX_CURVE_SHARE / turn, 24.0 * CURVE_TOLERANCE_SHARE * tolerance_m / (window_s**2 * swerve_m))
+    gain = most * length
+    speed = min(speed, room / math.sqrt(math.sqrt(gain**2 + room**2) + gain))
+    curve_share = turn * max(speed, 0.0) * math.sqrt(speed**2 + 2.0 * gain) / length
+    segment["corner_speed"] = speed
+    segment["acceleration"] = (STEADY_SHARE - curve_share) / steepest
+
+
+@step()
+def weighted_sum(weights: Floats, row: int, values: Floats) -> float:
+    total = 0.0
+    for column in range(weights.shape[1]):
+        total += weights[row, column] * values[column]
+    return total
+
+
+@step()
+def copy_into(target: Floats, source: Floats) -> None:
+    """A slice assignment, without the seconds that Numba takes to compile one."""
+    for column in range(len(source)):
+        target[column] = source[column]
+
+
+@kernel()
+def enqueue(
+    cursors: Records,
+    segments: Records,
+    points: Floats,
+    raw: Floats,
+    headings: Floats,
+    effort: Floats,
+    top_speeds: Floats,
+    levers_m: Floats,
+    path: Floats,
+) -> None:
+    """Append a path: a row for each point, whose last column is the time that its segment should take.
+
+    `effort` maps joints to servo angles over their acceleration limits, and `top_speeds` is in the same measure.
+    `headings` holds dq/ds of the last segment, and a row of scratch. An empty path reconsiders the whole queue.
+    """
+    cursor, size = cursors[0], len(segments)
+    previous, heading = headings[0], headings[1]
+    first_new = cursor["tail"] if len(path) else cursor["head"]
+    for row in range(len(path)):
+        start, point = points[(cursor["tail"] - 1) % size], path[row, :-1]
+        if cursor["head"] == cursor["tail"]:
+            copy_into(start, raw)
+        for joint in range(len(heading)):
+            heading[joint] = point[joint] - start[joint]
+        length = 0.0
+        for servo in range(len(effort)):
+            length += weighted_sum(effort, servo, heading) ** 2
+        length = math.sqrt(length)
+        if length < NO_LENGTH:
+            copy_into(raw if cursor["head"] == cursor["tail"] else start, point)
+            continue
+
+        for joint in range(len(heading)):
+            heading[joint] /= length
+        steepest, top_speed, turn, swerve_m = 0.0, math.inf, NO_LENGTH, NO_LENGTH
+        for servo in range(len(effort)):
+            slope = weighted_sum(effort, servo, heading)
+            steepest = max(steepest, abs(slope))
+            top_speed = min(top_speed, top_speeds[servo] / abs(slope))
+            turn = max(turn, abs(slope - weighted_sum(effort, servo, previous)))
+        for joint in range(len(heading)):
+            previous[joint] = abs(heading[joint] - previous[joint])
+        for limb in range(len(levers_m)):
+            swerve_m = max(swerve_m, weighted_sum(levers_m, limb, previous))
+        copy_into(previous, heading)
+
+        segment = segments[cursor["tail"] % size]
+        segment["length"] = length
+        segment["top_speed"] = top_speed
+        segment["feed_speed"] = min(top_speed, length / path[row, -1])
+        _share_acceleration(cursor, segment, segments[(cursor["tail"] - 1) % size], steepest, turn, swerve_m)
+        copy_into(points[cursor["tail"] % size], point)
+        cursor["tail"] += 1
+    _look_ahead(cursor, segments, first_new)

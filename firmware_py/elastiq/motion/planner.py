@@ -1,0 +1,190 @@
+"""From a move to a path that has been checked from end to end. Planning changes nothing: it returns or refuses."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from elastiq.arrays import Floats
+from elastiq.ik.unreachable import Unreachable
+from elastiq.kinematics.frames import rotation_from_rpy, transform
+from elastiq.motion import curves
+from elastiq.motion.curves import Curve, Pose
+from elastiq.motion.lookahead import CHORD_TOLERANCE_SHARE
+from elastiq.motion.moves import Arc, BodyMove, JointMove, Line, Move, PoseMove, Rapid, Refusal, Refused, Target
+from elastiq.motion.trajectory import BODY_AT_ORIGIN, BODY_COLUMNS
+from elastiq.motion.walk import STEPS_A_REACH, Walker, walk
+from elastiq.robot.model import Limb, Robot
+
+METRES_A_RADIAN = math.degrees(0.001)  # for the feed, a degree counts as a millimetre
+MAX_MOVE_S = 3600.0
+MAX_DISTANCE_M = 1000.0
+
+
+class Waypoint(NamedTuple):
+    """Where a move starts or ends. The poses are as commanded, so relative moves gather no error from the solver."""
+
+    point: Floats
+    tips: tuple[Pose, ...]
+    body: Pose
+
+
+class Plan(NamedTuple):
+    path: Floats
+    end: Waypoint
+
+
+class Planner:
+    def __init__(self, robot: Robot) -> None:
+        self._robot = robot
+        self.walkers = [self._walker(limb) for limb in robot.limbs]
+        self._near_obstacles = [walker for walker in self.walkers if walker.solver.has_obstacles]
+        self.park = np.concatenate([robot.park, BODY_AT_ORIGIN])
+
+    def _walker(self, limb: Limb) -> Walker:
+        chord_tolerance_m = CHORD_TOLERANCE_SHARE * self._robot.motion.corner_tolerance_mm / 1000
+        return Walker(
+            limb,
+            limb.solver(),
+            np.array(limb.columns, dtype=np.int64),
+            limb.chain.levers_m,
+            limb.chain.reach_m / STEPS_A_REACH,
+            max(chord_tolerance_m, limb.tolerance_m),
+        )
+
+    def waypoint(self, point: Floats) -> Waypoint:
+        tips = tuple(Pose.of_matrix(limb.chain.forward(point[limb.columns])) for limb in self._robot.limbs)
+        return Waypoint(point, tips, Pose.of_row(point[-BODY_COLUMNS:]))
+
+    def plan(self, move: Move, start: Waypoint) -> Plan:
+        match move:
+            case Line(targets, feed_m_s):
+                return self._follow(targets, self.lines(targets, start), feed_m_s, start)
+            case Arc(target, centre, axis, angle_rad, feed_m_s):
+                _require_near(centre)
+                arc = curves.bend(self.lines([target], start)[0], centre, axis, angle_rad)
+                return self._follow([target], [arc], feed_m_s, start)
+            case Rapid(targets):
+                return self._rapid(targets, start)
+            case JointMove(values, duration_s):
+                return self._straight(self._with_joints(values, start.point), duration_s, start)
+            case PoseMove(name, duration_s):
+                return self._straight(self._at_pose(name, start.point), duration_s, start)
+            case BodyMove(xyz, rpy, feed_m_s):
+                return self._move_body(Pose(xyz, rpy), feed_m_s, start)
+
+    def plan_parking(self, start: Waypoint) -> Plan:
+        """Straight to park or, with an obstacle in the way, through the first named pose that goes round it."""
+        try:
+            return self._straight(self.park, 0.0, start)
+        except Refused as blocked:
+            for name in self._robot.poses:
+                try:
+                    out = self.plan(PoseMove(name), start)
+                    home = self._straight(self.park, 0.0, out.end)
+                except Refused:
+                    continue
+                return Plan(np.concatenate([out.path, home.path]), home.end)
+            raise Refused(Refusal.TARGET, f"the way to park is not clear: {blocked}. Move clear first") from None
+
+    def contact(self, points: Floats) -> str | None:
+        """What a limb first touches along straight joint moves through `points`, if anything."""
+        for walker in self._near_obstacles:
+            if reason := walker.solver.first_contact(np.ascontiguousarray(points[:, walker.columns])):
+                return reason.rstrip(".")
+        return None
+
+    def lines(self, targets: Sequence[Target], start: Waypoint) -> list[Curve]:
+        return [
+            curves.line(start.tips[target.limb], self._pose(target, start), self._robot.limbs[target.limb].goal)
+            for target in targets
+        ]
+
+    def _pose(self, target: Target, start: Waypoint) -> Pose:
+        _require_near(target.xyz)
+        if target.rpy is None:
+            return Pose(target.xyz, start.tips[target.limb].rpy)
+        limb = self._robot.limbs[target.limb]
+        if limb.goal == "position":
+            raise Refused(Refusal.UNSUPPORTED, f"{limb.name} has the goal 'position' and takes no orientation")
+        _require_near(target.rpy)
+        return Pose(target.xyz, target.rpy)
+
+    def _follow(self, targets: Sequence[Target], shapes: list[Curve], feed_m_s: float, start: Waypoint) -> Plan:
+        duration_s = max(_duration_s(shape, feed_m_s) for shape in shapes)
+        path = walk([self.walkers[target.limb] for target in targets], shapes, start.point, duration_s)
+        return self._checked(path, start, Waypoint(path[-1, :-1], self._tips(targets, start), start.body))
+
+    def _move_body(self, body: Pose, feed_m_s: float, start: Waypoint) -> Plan:
+        feet = [index for index, limb in enumerate(self._robot.limbs) if limb.planted]
+        if not feet:
+            raise Refused(Refusal.UNSUPPORTED, "this robot has no planted limbs, so its body cannot move")
+        _require_near(body.xyz + body.rpy)
+        line, tips, shapes = curves.line(start.body, body), list(start.tips), []
+        for foot in feet:
+            shape, tips[foot] = curves.planted(tips[foot], line)
+            shapes.append(shape)
+        path = walk([self.walkers[foot] for foot in feet], [*shapes, line], start.point, _duration_s(line, feed_m_s))
+        return self._checked(path, start, Waypoint(path[-1, :-1], tuple(tips), body))
+
+    def _rapid(self, targets: Sequence[Target], start: Waypoint) -> Plan:
+        point, tips = start.point.copy(), self._tips(targets, start)
+        for target in targets:
+            walker, (xyz, rpy) = self.walkers[target.limb], tips[target.limb]
+            goal = xyz if walker.limb.goal == "position" else transform(rotation_from_rpy(rpy), xyz)
+            try:
+                point[walker.columns] = walker.solver.solve(goal, point[walker.columns])
+            except Unreachable as error:
+                raise Refused(Refusal.TARGET, f"{walker.limb.name}: {str(error).rstrip('.')}") from None
+        return self._checked(np.append(point, 0.0)[None], start, Waypoint(point, tips, start.body))
+
+    def _tips(self, targets: Sequence[Target], start: Waypoint) -> tuple[Pose, ...]:
+        tips = list(start.tips)
+        for target in targets:
+            tips[target.limb] = self._pose(target, start)
+        return tuple(tips)
+
+    def _at_pose(self, name: str, point: Floats) -> Floats:
+        if name not in self._robot.poses:
+            raise Refused(Refusal.UNSUPPORTED, f"there is no pose '{name}'; choose from {', '.join(self._robot.poses)}")
+        values = self._robot.poses[name]
+        point = self._with_joints(values, point)
+        if any(limb.planted and not values.keys().isdisjoint(limb.columns) for limb in self._robot.limbs):
+            point[-BODY_COLUMNS:] = BODY_AT_ORIGIN
+        return point
+
+    def _with_joints(self, values: Mapping[int, float], point: Floats) -> Floats:
+        _require_near(list(values.values()))
+        point = point.copy()
+        point[list(values)] = list(values.values())
+        # The limits are linear, so a straight joint move between two legal points stays legal.
+        if broken := self._robot.broken_limit(point[:-BODY_COLUMNS]):
+            raise Refused(Refusal.TARGET, broken.rstrip("."))
+        return point
+
+    def _straight(self, point: Floats, duration_s: float, start: Waypoint) -> Plan:
+        if not 0.0 <= duration_s <= MAX_MOVE_S:
+            raise Refused(Refusal.TARGET, f"a move's duration must be from 0 to {MAX_MOVE_S:.0f} s")
+        end, unmoved = self.waypoint(point), point == start.point
+        limbs = zip(self._robot.limbs, start.tips, end.tips, strict=True)
+        tips = tuple(old if unmoved[limb.columns].all() else new for limb, old, new in limbs)
+        body = start.body if unmoved[-BODY_COLUMNS:].all() else end.body
+        return self._checked(np.append(point, duration_s)[None], start, Waypoint(point, tips, body))
+
+    def _checked(self, path: Floats, start: Waypoint, end: Waypoint) -> Plan:
+        if self._near_obstacles and (reason := self.contact(np.vstack([start.point, path[:, :-1]]))):
+            raise Refused(Refusal.TARGET, reason)
+        return Plan(path, end)
+
+
+def _duration_s(curve: Curve, feed_m_s: float) -> float:
+    distance_m = max(curve.length_m, math.hypot(*curve.turn) * METRES_A_RADIAN)
+    if not (feed_m_s > 0.0 and distance_m <= MAX_MOVE_S * feed_m_s):
+        raise Refused(Refusal.TARGET, "the move would take over an hour; check its target and its feed")
+    return distance_m / feed_m_s
+
+
+def _require_near(values: Sequence[float]) -> None:
+    if not math.hypot(*values) < MAX_DISTANCE_M:
+        raise Refused(Refusal.TARGET, "the target is far out of reach, or is not a number")

@@ -1,0 +1,96 @@
+"""The robot's one trajectory: paths go in at the back, and a point comes out on each tick."""
+
+import numpy as np
+
+from elastiq.arrays import Floats
+from elastiq.motion.lookahead import CURSOR, SEGMENT, enqueue
+from elastiq.motion.profile import advance
+from elastiq.robot.model import Robot
+
+# A point is the joints and then the body pose [x y z qw qx qy qz]. The body drives no servo; it rides along so that
+# it is still known after a stop in the middle of a move.
+BODY_COLUMNS = 7
+BODY_AT_ORIGIN = (0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0)
+QUEUE_SEGMENTS = 8192
+MAX_MOVE_SEGMENTS = 4096
+
+
+def limb_levers_m(robot: Robot) -> Floats:
+    """(limbs, joints): how far any point of each limb can move for a unit of each joint."""
+    levers_m = np.zeros((len(robot.limbs), len(robot.joint_names)))
+    for row, limb in zip(levers_m, robot.limbs, strict=True):
+        row[limb.columns] = limb.chain.levers_m
+    return levers_m
+
+
+class Trajectory:
+    """Not thread-safe. `raw` is the point on the queued path, and `point` the smoothed one that goes to the servos."""
+
+    def __init__(self, robot: Robot, period_s: float) -> None:
+        joints = len(robot.joint_names)
+        taps = max(2, round(robot.motion.smoothing_s / period_s))
+        self.window_s = taps * period_s
+        accelerations = np.array([servo.max_accel_dps2 for servo in robot.servos], dtype=float)
+        self.effort = np.ascontiguousarray(robot.coupling / accelerations[:, None])
+        self.top_speeds = np.array([servo.max_speed_dps for servo in robot.servos]) / accelerations
+        self._levers_m = limb_levers_m(robot)
+
+        self._cursors = np.zeros(1, CURSOR)
+        self._cursor = self._cursors[0]
+        self._cursor["period_s"], self._cursor["window_s"] = period_s, self.window_s
+        self._cursor["override"], self._cursor["tolerance_m"] = 1.0, robot.motion.corner_tolerance_mm / 1000
+        self._segments = np.zeros(QUEUE_SEGMENTS + MAX_MOVE_SEGMENTS + 1, SEGMENT)
+        self._points = np.zeros((len(self._segments), joints + BODY_COLUMNS))
+        self._headings = np.zeros((2, joints))
+        self._window = np.zeros((taps, joints + BODY_COLUMNS))
+        self._out = np.zeros((1, joints + BODY_COLUMNS))
+        self.raw = np.zeros(joints + BODY_COLUMNS)
+        self.point: Floats = self._out[0]
+
+    def place(self, point: Floats) -> None:
+        """Forget the queue and stand still at `point`."""
+        self.raw[:] = point
+        self._window[:] = self.point[:] = self.raw
+        self._cursor["head"] = self._cursor["tail"]
+        self._cursor["along"] = self._cursor["speed"] = 0.0
+        self._cursor["still_ticks"] = len(self._window)
+
+    def append(self, path: Floats) -> None:
+        """Queue a planned path. There is room for it whenever `free_segments` is above zero."""
+        queue = self._cursors, self._segments, self._points, self.raw, self._headings
+        enqueue(*queue, self.effort, self.top_speeds, self._levers_m, path)
+
+    def advance(self) -> bool:
+        """Run one tick. False once the robot stands still, at the end of the queue or braked."""
+        return advance(self._cursors, self._segments, self._points, self.raw, self._window, self._out) == 1
+
+    def advance_many(self, ticks: int) -> Floats:
+        """Run up to `ticks` ticks at once, and return a point for each on which the robot moved."""
+        out = np.empty((ticks, len(self.raw)))
+        moved = advance(self._cursors, self._segments, self._points, self.raw, self._window, out)
+        if moved:
+            self.point[:] = out[moved - 1]
+        return out[:moved]
+
+    def brake(self, braking: bool) -> None:
+        """Slow to a halt along the path, or carry on along it."""
+        self._cursor["braking"] = braking
+
+    def set_override(self, factor: float) -> None:
+        self._cursor["override"] = factor
+        self.append(np.empty((0, len(self.raw) + 1)))
+
+    @property
+    def is_empty(self) -> bool:
+        return bool(self._cursor["head"] == self._cursor["tail"])
+
+    @property
+    def free_segments(self) -> int:
+        return max(QUEUE_SEGMENTS - int(self._cursor["tail"] - self._cursor["head"]), 0)
+
+    @property
+    def previous_point(self) -> Floats:
+        """About where `point` was a tick ago, for reporting speed."""
+        oldest = self._window[(self._cursor["ticks"] + 1) % len(self._window)]
+        earlier: Floats = self.point - (self.raw - oldest) / (len(self._window) - 1)
+        return earlier

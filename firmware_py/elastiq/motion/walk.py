@@ -1,0 +1,112 @@
+"""Walking curves with the solver: the joint-space polyline that follows them, or the reason that there is none."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from elastiq.arrays import Floats, Ints
+from elastiq.ik.solver import Solver
+from elastiq.jit import kernel
+from elastiq.motion.curves import Curve, pack, sample
+from elastiq.motion.moves import Refusal, Refused
+from elastiq.motion.trajectory import MAX_MOVE_SEGMENTS
+from elastiq.robot.model import Limb
+
+STEPS_A_REACH = 128
+MAX_TURN_STEP_RAD = 0.03
+MAX_JOINT_STEP_RAD = 0.1
+MAX_HALVINGS = 20
+BATCH, FINE_BATCH = 256, 4
+
+
+class Walker(NamedTuple):
+    """A limb with what it takes to walk it."""
+
+    limb: Limb
+    solver: Solver
+    columns: Ints
+    levers_m: Floats
+    step_m: float
+    chord_tolerance_m: float
+
+
+@kernel()
+def _accept_steps(answers: Floats, columns: Ints, levers_m: Floats, tolerance_m: float, points: Floats) -> int:
+    """Copy a limb's answers into points[1:], up to the first that is too far from the one before. Return how many.
+
+    Between two answers the joints move in a straight line. The tip's second derivative along it is at most
+    (sum of lever |dq|) (sum of |dq|), and so the tip leaves the chord by at most an eighth of that.
+    """
+    for row in range(len(answers)):
+        swing_m = turn = 0.0
+        for joint in range(len(columns)):
+            change = abs(answers[row, joint] - points[row, columns[joint]])
+            swing_m += levers_m[joint] * change
+            turn += change
+            points[row + 1, columns[joint]] = answers[row, joint]
+        if not (swing_m * turn <= 8.0 * tolerance_m and turn <= MAX_JOINT_STEP_RAD):
+            return row
+    return len(answers)
+
+
+def walk(walkers: list[Walker], curves: list[Curve], start: Floats, duration_s: float) -> Floats:
+    """A path for `Trajectory.append`, from the point `start`. A curve beyond the walkers' is the body's.
+
+    Steps are halved wherever the joints move too far in one. Near a singularity that ends, and the servos' limits
+    then slow the tip down. A jump to another branch stays as large however short the step, and is refused.
+    """
+    packed = pack(curves)
+    coarsest = parts = max(map(_parts_for, walkers, curves))
+    done = segments = 0
+    pieces: list[Floats] = []
+    while done < parts:
+        wanted = count = min(parts - done, BATCH if parts == coarsest else FINE_BATCH)
+        poses = np.empty((len(curves), wanted, 7))
+        sample(packed, (done + 1) / parts, 1 / parts, poses)
+        points = np.empty((wanted + 1, len(start) + 1))
+        points[:, :-1] = start
+        points[:, -1] = duration_s / parts
+        if len(curves) > len(walkers):
+            points[1:, -8:-1] = poses[-1]
+        for index, (_, solver, columns, levers_m, _, tolerance_m) in enumerate(walkers):
+            answers = np.empty((wanted, len(columns)))
+            solved = solver.track(poses[index], start[columns][None], answers)
+            accepted = _accept_steps(answers[:solved], columns, levers_m, tolerance_m, points)
+            if accepted < count:
+                count, stuck = accepted, index
+
+        if count:
+            pieces.append(points[1 : count + 1])
+            start, done, segments = points[count, :-1], done + count, segments + count
+        if segments > MAX_MOVE_SEGMENTS:
+            raise Refused(Refusal.TARGET, f"the move needs over {MAX_MOVE_SEGMENTS} steps; split it into shorter ones")
+        if count < wanted:
+            if parts >= coarsest << MAX_HALVINGS:
+                raise _dead_end(walkers[stuck], packed[stuck : stuck + 1], done / parts, 1 / coarsest, start)
+            parts, done = 2 * parts, 2 * done
+        elif parts > coarsest and done % 2 == 0:
+            parts, done = parts // 2, done // 2
+    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+
+
+def _parts_for(walker: Walker, curve: Curve) -> int:
+    length_m, spin_rad = curve.length_m, math.hypot(*curve.spin)
+    for_sag = math.sqrt(length_m * spin_rad / (8.0 * walker.chord_tolerance_m))
+    for_turn = max(spin_rad, math.hypot(*curve.turn)) / MAX_TURN_STEP_RAD
+    return math.ceil(max(length_m / walker.step_m, for_sag, for_turn, 1.0))
+
+
+def _dead_end(walker: Walker, curve: Floats, reached: float, step: float, point: Floats) -> Refused:
+    poses = np.empty((1, 2, 7))
+    sample(curve, reached, min(step, 1.0 - reached), poses)
+    joints = point[walker.columns][None]
+    if walker.solver.track(poses[0, 1:], joints, joints.copy()):
+        why = "the joints would have to jump to another branch"
+    else:
+        why = walker.solver.explain(poses[0, 1], joints[0]).rstrip(".")
+    x, y, z = poses[0, 0, :3] * 1000
+    return Refused(
+        Refusal.TARGET,
+        f"{walker.limb.name} cannot follow the path beyond X{x:.1f} Y{y:.1f} Z{z:.1f}: {why}. Go round it, or use G0",
+    )

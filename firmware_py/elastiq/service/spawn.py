@@ -1,0 +1,31 @@
+"""Starting a simulated service in a process of its own, as a host would meet it."""
+
+import contextlib
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from elastiq.errors import ElastiqError
+
+
+class Spawned(NamedTuple):
+    serial: str
+    process: "subprocess.Popen[str]"
+
+
+@contextlib.contextmanager
+def simulated_service(robot: str | Path, *options: str | Path) -> Iterator[Spawned]:
+    """Run `elastiq serve ROBOT --simulate --serial pty OPTIONS` until the block ends; it then parks and exits."""
+    command = [sys.executable, "-m", "elastiq", "serve", robot, "--simulate", "--serial", "pty", *options]
+    with subprocess.Popen(list(map(os.fspath, command)), stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert process.stdout is not None
+            serial = next((line.split()[1] for line in process.stdout if line.startswith("serial: ")), None)
+            if serial is None:
+                raise ElastiqError("the simulated service did not start; its own message is above.")
+            yield Spawned(serial, process)
+        finally:
+            process.terminate()
