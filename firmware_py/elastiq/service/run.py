@@ -71,10 +71,13 @@ class Service:
             self._opened = opened.pop_all()
         self.loop = Loop(self._tick, self.controller.period_s, lambda: self._notifier.send("WATCHDOG=1"))
         self._stops: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
+        self._stopping = False
 
-    def stop(self) -> None:
-        """Safe in a signal handler. A second call gives up parking and releases at once."""
-        self._stops.put(None)
+    def stop(self, insist: bool = False) -> None:
+        """Safe in a signal handler. To insist when already stopping gives up parking, and releases at once."""
+        if insist or not self._stopping:
+            self._stopping = True
+            self._stops.put(None)
 
     def run(self, on_ready: Callable[[], None] = lambda: None) -> None:
         sys.setswitchinterval(SWITCH_INTERVAL_S)
@@ -132,7 +135,7 @@ def serve(service: Service, on_ready: Callable[[], None]) -> None:
     """Run a service as the process's one job."""
     faulthandler.enable()  # a missed watchdog sends SIGABRT, and this logs where each thread was
     for number in STOP_SIGNALS:
-        signal.signal(number, lambda *_: service.stop())
+        signal.signal(number, lambda received, _: service.stop(insist=received == signal.SIGINT))
     with logging_off_the_loop():
         try:
             service.run(on_ready)
