@@ -60,14 +60,14 @@ def _run_one_period(cursor: Any, segments: Records, settled: bool) -> None:
                 cursor["speed"] = 0.0
 
 
-@kernel()
+@kernel(fastmath=False)  # reordering the sums would leave a resting joint an ulp from its target
 def advance(cursors: Records, segments: Records, points: Floats, raw: Floats, window: Floats, out: Floats) -> int:
     """Fill `out`, a row a tick, and return how many rows moved: fewer than all once the robot stands still.
 
-    A long `out` is also cut short once half of the queue has run, so that the caller can top it up in time.
+    A long `out` is also cut short once a quarter of the queue has run, so that the caller can top it up in time.
     """
     cursor, size, taps = cursors[0], len(segments), len(window)
-    halfway = cursor["head"] + size // 4
+    top_up_at = cursor["head"] + size // 4
     for row in range(len(out)):
         if cursor["head"] < cursor["tail"]:
             _run_one_period(cursor, segments, cursor["still_ticks"] >= taps - 1)
@@ -85,13 +85,13 @@ def advance(cursors: Records, segments: Records, points: Floats, raw: Floats, wi
         cursor["ticks"] += 1
         copy_into(window[cursor["ticks"] % taps], raw)
         for column in range(len(raw)):
-            lag = 0.0  # summed as differences, so that a joint at rest is exactly where it was sent
+            lag = 0.0
             for tap in range(taps):
                 lag += window[tap, column] - raw[column]
             out[row, column] = raw[column] + lag / taps
 
         if cursor["still_ticks"] >= taps and (cursor["braking"] or cursor["head"] == cursor["tail"]):
             return row
-        if cursor["head"] >= halfway:
+        if cursor["head"] >= top_up_at:
             return row + 1
     return len(out)

@@ -129,6 +129,11 @@ class Controller:
     def planned_joints(self) -> Floats:
         return self._queue_end().point[:-BODY_COLUMNS].copy()
 
+    def joints(self) -> Floats:
+        """Where the robot is now."""
+        with self._lock:
+            return self._machine.trajectory.point[:-BODY_COLUMNS].copy()
+
     def status(self) -> Status:
         machine = self._machine
         with self._lock:
