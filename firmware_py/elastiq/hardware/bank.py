@@ -1,0 +1,155 @@
+"""All the servos of a robot, over however many boards. Call it from one thread at a time."""
+
+import contextlib
+import itertools
+import math
+import time
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from elastiq.arrays import Ints
+from elastiq.errors import InputError
+from elastiq.hardware import records
+from elastiq.hardware.board import Board, BoardSettings
+from elastiq.hardware.buses import FAST_MODE_HZ, Buses, EmulatedBuses
+from elastiq.hardware.faults import BusFault as BusFault
+from elastiq.hardware.faults import ChipReset as ChipReset
+from elastiq.hardware.pins import DEFAULT_GPIO_CHIP
+from elastiq.hardware.timing import highest_rate_hz
+
+
+class ServoBank:
+    """Owns the boards, and starts with every output off.
+
+    `channels` gives each servo's board and channel, in the order of the frames. With `keep_running`, boards that are
+    already driving every servo carry on undisturbed, and `found_counts` holds their pulses.
+    """
+
+    def __init__(
+        self,
+        boards: Mapping[str, BoardSettings],
+        channels: Sequence[tuple[str, int]],
+        buses: Buses,
+        keep_running: bool = False,
+        gpio_chip: str = DEFAULT_GPIO_CHIP,
+    ) -> None:
+        self._buses = buses
+        self._servo_count = len(channels)
+        with contextlib.ExitStack() as held:
+            held.callback(buses.close)
+            named = {}
+            for name, settings in boards.items():
+                servos = {channel: index for index, (board, channel) in enumerate(channels) if board == name}
+                i2c = buses.connect(settings.bus, settings.address, settings.oscillator_hz)
+                named[name] = Board(name, settings, servos, i2c)
+                if lock := buses.lock(settings.bus, settings.address, named[name].label):
+                    held.enter_context(lock)
+            self._boards = list(named.values())
+            self._in_turn = itertools.cycle(self._boards)
+            self.period_s = max(board.period_s for board in self._boards)
+            self.count_us = np.array([named[name].count_us for name, _ in channels])
+            self._emulated = [
+                (buses.chip(boards[name].bus, boards[name].address), channel)
+                for name, channel in channels
+                if isinstance(buses, EmulatedBuses)
+            ]
+            self._refuse_slow_bus()
+            self.found_counts = self._take_over(keep_running)
+            self.left_away_from_park = any(board.away_from_park for board in self._boards)
+            self._driving = self.found_counts is not None
+            lines = {settings.output_enable_gpio for settings in boards.values()}
+            self._pins = [
+                held.enter_context(contextlib.closing(buses.output_enable(gpio_chip, line, self._driving)))
+                for line in lines
+                if line is not None
+            ]
+            self._held = held.pop_all()
+
+    def write(self, counts: Ints) -> None:
+        """Send every servo its pulse width in counts, 0 for none: one burst a board."""
+        frame = counts.tolist()
+        if not self._driving and any(frame):
+            self._set_driving(True)
+        for board in self._boards:
+            board.write(frame)
+
+    def verify(self) -> None:
+        """Check that the next board in turn still has its set-up. A chip that has reset takes writes in silence."""
+        next(self._in_turn).verify()
+
+    def recover(self) -> bool:
+        """Check that every board answers. If one has lost its set-up, set all up again, off, and return True."""
+        try:
+            for board in self._boards:
+                board.verify()
+        except ChipReset:
+            self.release(parked=False)
+            for board in self._boards:
+                board.set_up()
+            return True
+        return False
+
+    def release(self, parked: bool) -> None:
+        """Turn every output off. A board that fails does not spare the others; its fault is raised afterwards."""
+        faults = []
+        for board in self._boards:
+            try:
+                board.turn_off(parked)
+            except BusFault as fault:
+                faults.append(fault)
+        if self._pins and self._driving and not faults:
+            time.sleep(self.period_s)  # OE acts at once, and would cut a last pulse short
+        self._set_driving(False)
+        self._left_on = bool(faults)
+        if faults:
+            raise faults[0]
+
+    def sent_us(self) -> list[float | None]:
+        """Each servo's pulse width, None when off. In simulation it is decoded from the chips' registers."""
+        if self._emulated:
+            return [chip.pulse_us(channel) for chip, channel in self._emulated]
+        widths: list[float | None] = [None] * self._servo_count
+        for board in self._boards:
+            for index, count in board.sent_counts().items():
+                widths[index] = count * board.count_us or None
+        return widths
+
+    def close(self) -> None:
+        """Give up the boards as they are: pulses that are running go on."""
+        if not self._driving and not self._left_on:
+            for board in self._boards:
+                records.forget(self._buses, board.settings.bus, board.settings.address)
+        self._held.close()
+
+    def _take_over(self, keep_running: bool) -> Ints | None:
+        self._left_on = False
+        found = [board.inspect() for board in self._boards]
+        for board in self._boards:
+            records.note(self._buses, board.settings.bus, board.settings.address, keep_running)
+        if not keep_running or None in found:
+            for board in self._boards:
+                board.set_up()
+            return None
+        counts = {index: count for running in found if running for index, count in running.items()}
+        frame = [counts[index] for index in range(self._servo_count)]
+        for board in self._boards:
+            board.adopt(frame)
+        return np.array(frame, dtype=np.int64)
+
+    def _set_driving(self, driving: bool) -> None:
+        self._driving = driving
+        for pin in self._pins:
+            pin.set(driving)
+
+    def _refuse_slow_bus(self) -> None:
+        bursts = [(board.span, self._buses.clock_hz(board.settings.bus)) for board in self._boards]
+        rate_hz, highest_hz = min(board.settings.pwm_hz for board in self._boards), highest_rate_hz(bursts)
+        if rate_hz > highest_hz:
+            clock_hz = min(clock_hz for _, clock_hz in bursts)
+            faster = f"put dtparam=i2c_arm_baudrate={FAST_MODE_HZ} in /boot/firmware/config.txt and reboot, or "
+            raise InputError(
+                f"At {clock_hz / 1000:g} kHz the I2C bus can update these servos {math.floor(highest_hz)} times a "
+                f"second, and pwm_hz is {rate_hz:g}. To mend it, {faster if clock_hz < FAST_MODE_HZ else ''}"
+                "lower pwm_hz or put the servos on neighbouring channels."
+            )

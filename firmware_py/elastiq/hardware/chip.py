@@ -1,0 +1,70 @@
+"""Talking to one PCA9685 without disturbing it. Adafruit's driver rewrites MODE1 as soon as it is constructed."""
+
+import errno
+import struct
+from typing import Any
+
+from adafruit_bus_device.i2c_device import I2CDevice
+
+from elastiq.hardware import registers as reg
+from elastiq.hardware.faults import explain
+
+_ATTEMPTS = 3
+
+
+def describe(bus: int, address: int, name: str = "") -> str:
+    return (
+        f"board {name!r} (I2C bus {bus}, address {address:#04x})" if name else f"I2C bus {bus}, address {address:#04x}"
+    )
+
+
+class Chip:
+    """Each transaction is tried again after a passing error, and raises `BusFault` after a lasting one."""
+
+    def __init__(self, i2c: Any, address: int, label: str) -> None:
+        self.label = label
+        self._device = I2CDevice(i2c, address, probe=False)  # only one thread uses the bus, so it is never locked
+
+    def write(self, data: bytes | bytearray) -> None:
+        try:
+            self._device.write(data)
+        except OSError as error:
+            self._retry(error, self._device.write, data)
+
+    def read(self, register: int, length: int = 1) -> bytearray:
+        request, reply = bytes([register]), bytearray(length)
+        try:
+            self._device.write_then_readinto(request, reply)
+        except OSError as error:
+            self._retry(error, self._device.write_then_readinto, request, reply)
+        return reply
+
+    def store(self, register: int, value: int) -> None:
+        self.write(bytes([register, value]))
+
+    def channel_words(self) -> list[tuple[int, int]]:
+        """Every channel's ON and OFF."""
+        if self.read(reg.MODE1)[0] & reg.AUTO_INCREMENT:
+            data = self.read(reg.LED0, reg.LED_END - reg.LED0)
+        else:
+            data = bytearray().join(self.read(register) for register in range(reg.LED0, reg.LED_END))
+        return list(struct.iter_unpack("<HH", data))
+
+    def is_pca9685(self) -> bool:
+        """The chip has no identity register, but its four group addresses are all but never changed."""
+        return all(self.read(reg.SUBADR1 + index)[0] == value for index, value in enumerate(reg.POWER_ON_ADDRESSES))
+
+    def turn_off(self) -> None:
+        """Every output low once its pulse has ended. It works in any mode, and leaves the ON counts as they are."""
+        self.store(reg.ALL_LED_OFF_H, reg.FULL >> 8)
+
+    def _retry(self, error: OSError, transaction: Any, *buffers: bytes | bytearray) -> None:
+        for _ in range(_ATTEMPTS - 1):
+            if error.errno == errno.ETIMEDOUT:  # that attempt has already blocked for a second
+                break
+            try:
+                transaction(*buffers)
+                return
+            except OSError as next_error:
+                error = next_error
+        raise explain(self.label, error) from error

@@ -1,0 +1,153 @@
+"""A PCA9685 and an I2C bus, emulated register by register, for the real Adafruit drivers to talk to."""
+
+import mmap
+import os
+import struct
+from pathlib import Path
+
+from elastiq.hardware import registers as reg
+from elastiq.hardware.faults import NO_ACKNOWLEDGE
+
+_STATE_BYTES = 256
+
+
+class EmulatedChip:
+    """With a `path` the registers live in that file, so that the chip outlasts the process as a real one does."""
+
+    def __init__(self, path: Path | None = None) -> None:
+        self.oscillator_hz: float | None = None  # the true rate; None until somebody says, which means nominal
+        self.plugged_in = True
+        self.cut_pulses = 0  # how often the oscillator was stopped under a running pulse train
+        self.registers = memoryview(_map(path) if path else bytearray(_STATE_BYTES))
+        self._pointer = 0
+        if not self.registers[reg.PRE_SCALE]:  # never 0 in a chip that has had power
+            self.reset()
+
+    def reset(self) -> None:
+        """What a dip in the supply does."""
+        state = bytearray(_STATE_BYTES)
+        state[: reg.LED0] = bytes([reg.POWER_ON_MODE1, reg.PUSH_PULL]) + reg.POWER_ON_ADDRESSES
+        state[reg.LED0 : reg.LED_END] = struct.pack("<HH", 0, reg.FULL) * reg.CHANNELS
+        state[reg.PRE_SCALE] = reg.POWER_ON_PRESCALE
+        self.registers[:] = state
+
+    def words(self, channel: int) -> tuple[int, int]:
+        """A channel's ON and OFF registers."""
+        return struct.unpack_from("<HH", self.registers, reg.LED0 + 4 * channel)
+
+    def pulse_us(self, channel: int) -> float | None:
+        """How long the pin is high in each period, or None while it stays low."""
+        registers = self.registers
+        high = 0 if registers[reg.MODE1] & (reg.SLEEP | reg.RESTART) else reg.high_counts(*self.words(channel))
+        if registers[reg.MODE2] & reg.INVERT:
+            high = reg.COUNTS - high
+        oscillator_hz = self.oscillator_hz or reg.NOMINAL_OSCILLATOR_HZ
+        return high * reg.count_us(registers[reg.PRE_SCALE], oscillator_hz) if high else None
+
+    def write(self, data: bytes) -> None:
+        """One transaction: a register's address, then bytes for it."""
+        if not data:
+            return
+        first, end = data[0], data[0] + len(data) - 1
+        if reg.LED0 <= first < end <= reg.LED_END and self.registers[reg.MODE1] == reg.AUTO_INCREMENT:
+            self.registers[first:end] = data[1:]  # the loop's burst, without a Python step a byte
+            self._pointer = end % reg.LED_END
+            return
+        self._pointer = first
+        for value in data[1:]:
+            self._store(self._pointer, value)
+            self._advance()
+
+    def read(self, length: int) -> bytes:
+        data = bytearray()
+        for _ in range(length):
+            data.append(self.registers[self._pointer])
+            self._advance()
+        return bytes(data)
+
+    def _advance(self) -> None:
+        if self.registers[reg.MODE1] & reg.AUTO_INCREMENT:
+            self._pointer = (
+                0 if self._pointer == reg.LED_END - 1 or self._pointer >= reg.PRE_SCALE else self._pointer + 1
+            )
+
+    def _store(self, register: int, value: int) -> None:
+        registers = self.registers
+        if register == reg.MODE1:
+            self._store_mode(value)
+        elif register < reg.LED0:
+            registers[register] = value
+        elif register < reg.LED_END:
+            registers[register] = value
+            registers[reg.MODE1] &= ~reg.RESTART
+        elif reg.ALL_LED <= register <= reg.ALL_LED_OFF_H:
+            for channel in range(reg.CHANNELS):
+                self._store(reg.LED0 + 4 * channel + register - reg.ALL_LED, value)
+        elif register == reg.PRE_SCALE and registers[reg.MODE1] & reg.SLEEP:
+            registers[register] = max(value, reg.PRESCALES.start)
+
+    def _store_mode(self, value: int) -> None:
+        old = self.registers[reg.MODE1]
+        restart = 0 if value & reg.RESTART else old & reg.RESTART  # writing 1 clears the flag and resumes the pulses
+        if value & reg.SLEEP and any(self.pulse_us(channel) for channel in range(reg.CHANNELS)):
+            self.cut_pulses += 1
+            restart = reg.RESTART
+        self.registers[reg.MODE1] = value & ~reg.RESTART | restart | old & reg.EXTCLK
+
+
+def _map(path: Path) -> mmap.mmap:
+    path.touch()
+    with path.open("r+b") as file:
+        file.truncate(_STATE_BYTES)
+        return mmap.mmap(file.fileno(), _STATE_BYTES)
+
+
+class EmulatedBus:
+    """The part of `busio.I2C` that Adafruit's drivers use. It fails with the errors that Linux gives."""
+
+    def __init__(self) -> None:
+        self.chips: dict[int, EmulatedChip] = {}
+        self.transactions = 0
+        self._errno = 0
+        self._failures_left: float = 0
+
+    def fail(self, error_number: int, times: float = float("inf")) -> None:
+        """Make the next transactions fail; `times=0` ends that."""
+        self._errno, self._failures_left = error_number, times
+
+    def try_lock(self) -> bool:
+        return True
+
+    def unlock(self) -> None:
+        pass
+
+    def writeto(self, address: int, buffer: bytes, *, start: int = 0, end: int | None = None) -> None:
+        self._select(address).write(buffer[start:end])
+
+    def readfrom_into(self, address: int, buffer: bytearray, *, start: int = 0, end: int | None = None) -> None:
+        buffer[start:end] = self._select(address).read(len(buffer[start:end]))
+
+    def writeto_then_readfrom(
+        self,
+        address: int,
+        out_buffer: bytes,
+        in_buffer: bytearray,
+        *,
+        out_start: int = 0,
+        out_end: int | None = None,
+        in_start: int = 0,
+        in_end: int | None = None,
+    ) -> None:
+        chip = self._select(address)
+        chip.write(out_buffer[out_start:out_end])
+        in_buffer[in_start:in_end] = chip.read(len(in_buffer[in_start:in_end]))
+
+    def _select(self, address: int) -> EmulatedChip:
+        self.transactions += 1
+        if self._failures_left > 0:
+            self._failures_left -= 1
+            raise OSError(self._errno, os.strerror(self._errno))
+        chip = self.chips.get(address)
+        if chip is None or not chip.plugged_in:
+            raise OSError(NO_ACKNOWLEDGE, os.strerror(NO_ACKNOWLEDGE))
+        return chip
