@@ -1,0 +1,303 @@
+"""One link's conversation: bytes in, bytes out, with no thread, socket or clock of its own.
+
+Two threads may share a session. One calls `receive`, `expire` and `hang_up`, which never wait for the planner, and so
+real-time bytes act at once. The other calls `work`, which runs the lines, for every session of one `Arbiter`.
+"""
+
+import math
+import threading
+from collections import deque
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, field
+
+from elastiq.protocol import replies
+from elastiq.protocol.commands import Command, Jog, Kind, System, kind_of_unparsed, parse
+from elastiq.protocol.framing import Event, Framer, Realtime
+from elastiq.protocol.numbering import Damaged, LineNumbers, Repeated
+from elastiq.protocol.rejection import Code, Rejected
+from elastiq.protocol.reports import encode_info
+from elastiq.protocol.text import code_of
+from elastiq.service import session_queries as queries
+from elastiq.service.session_arbiter import Arbiter, Claim
+from elastiq.service.session_interpreter import STOPPED, Interpreter, Steps, Wait
+
+MAX_INPUT_BYTES = 2 * 2**20
+MAX_OUTPUT_BYTES = 2**18
+LINE_OVERHEAD_BYTES = 128  # what a waiting line costs beyond its text
+SLICE_S = 0.002  # how long `work` keeps other sessions, and its own replies, waiting
+KEEPALIVE_S = 2.0
+
+_OVERRIDE_STEPS = {Realtime.FEED_UP_10: 10, Realtime.FEED_DOWN_10: -10, Realtime.FEED_UP_1: 1, Realtime.FEED_DOWN_1: -1}
+_MARLIN_GREETINGS = (System("M105"), System("M115"))
+
+
+@dataclass(eq=False)
+class Host:
+    """The program at the far end, from its first byte until it resets the link or hangs up."""
+
+    numbers: LineNumbers = field(default_factory=LineNumbers)
+    marlin: bool = False
+    last_ack: bytes = b""  # of the last numbered line
+    spoke: bool = False
+    gone: bool = False  # it gets no more replies
+    cancelled: bool = False  # and its waiting lines do not run
+
+
+class Session:
+    def __init__(self, arbiter: Arbiter) -> None:
+        self._arbiter, self._controller, self._clock = arbiter, arbiter.controller, arbiter.clock
+        self._framer, self._host, self._claim = Framer(), Host(), Claim(lambda: bool(self._lines))
+        self._interpreter = self._live = Interpreter(arbiter.controller, arbiter.work_offsets, arbiter.clock)
+        # A line stays at the front until it is answered. Each has its host, and the arbiter's stamp from its arrival.
+        self._lines: deque[tuple[bytes | Rejected, Host, int]] = deque()
+        self._bytes_in = self._bytes_done = 0
+        self._overflowed = False
+        self._steps: Steps | None = None
+        self._modes_host = self._host
+        self._keepalive_at = math.inf
+        self._output, self._output_lock = bytearray(), threading.RLock()
+        self._announced = arbiter.controller.alarm
+
+    # The receiving side.
+
+    def receive(self, data: bytes) -> None:
+        self._host.spoke, self._claim.absent = True, False
+        self._arbiter.heard_from(self._claim)
+        self._take(self._framer.feed(data, self._clock()))
+
+    @property
+    def deadline(self) -> float:
+        """When to call `expire`, if the link has been listened to and nothing has come."""
+        return self._framer.deadline
+
+    def expire(self) -> None:
+        self._take(self._framer.expire())
+
+    @property
+    def has_room(self) -> bool:
+        """A link that can hold its host back stops reading well before lines would be lost."""
+        return self._bytes_in - self._bytes_done < MAX_INPUT_BYTES // 2
+
+    def greet(self) -> None:
+        """For hosts that wait for the banner that an Arduino prints when its port is opened."""
+        if not self._host.spoke:
+            self._send(self._host, replies.BANNER)
+
+    def end_input(self) -> None:
+        """The host has said all that it will. Its whole lines still run."""
+        self._framer = Framer()
+        self._arbiter.leave(self._claim)
+
+    def hang_up(self) -> None:
+        """As `end_input`, and the replies go nowhere. The next byte is a new host's."""
+        self.end_input()
+        with self._output_lock:
+            self._host.gone, self._host = True, Host()
+            self._output.clear()
+
+    def _take(self, events: list[Event]) -> None:
+        reports: dict[Realtime, bytes] = {}
+        for event in events:
+            if isinstance(event, bytes):
+                self._enqueue(event)
+            elif event in (Realtime.STATUS, Realtime.FULL_STATUS, Realtime.DESCRIBE):
+                if event not in reports:  # a flood of `?` costs one report
+                    reports[event] = replies.lines([self._report(event)])
+                self._send(self._host, reports[event])
+            else:
+                self._act(event)
+                reports.clear()
+
+    def _enqueue(self, line: bytes) -> None:
+        if self._overflowed and self._lines:
+            return
+        self._overflowed = self._bytes_in - self._bytes_done > MAX_INPUT_BYTES
+        if self._overflowed:
+            lost = Rejected(Code.TOO_LONG, "lines came faster than they could run, and were lost; await each reply")
+            self._lines.append((lost, self._host, self._arbiter.stamp))
+        else:
+            self._bytes_in += len(line) + LINE_OVERHEAD_BYTES
+            self._lines.append((line, self._host, self._arbiter.stamp))
+
+    def _report(self, request: Realtime) -> str:
+        if request is Realtime.STATUS:
+            return queries.grbl_status(self._live, self._checking)
+        if request is Realtime.DESCRIBE:
+            return encode_info(self._arbiter.info)
+        return queries.full_status(self._controller, self._arbiter.info, self._checking, len(self._lines))
+
+    def _act(self, command: Realtime) -> None:
+        if command is Realtime.HOLD or command is Realtime.DOOR:
+            self._arbiter.hold()
+        elif command is Realtime.RESUME:
+            self._controller.resume()
+        elif command is Realtime.CANCEL_JOG:
+            self._arbiter.cancel_jog()
+        elif command is Realtime.EMERGENCY_STOP:
+            self._arbiter.emergency_stop()
+        elif command is Realtime.RESET:
+            self._reset()
+        else:
+            step = _OVERRIDE_STEPS.get(command)
+            self._controller.set_override(100 if step is None else self._controller.status().override_percent + step)
+
+    def _reset(self) -> None:
+        with self._output_lock:
+            self._host.gone = self._host.cancelled = True
+            self._host = host = Host(spoke=True)
+            self._arbiter.reset(self._claim)
+            self._announce()
+            self._send(host, replies.BANNER)
+            if alarm := self._controller.alarm:
+                self._send(host, replies.lines([replies.message(f"{alarm.reason}; send $X to unlock")]))
+        self._overflowed = False
+        self._lines.append((Rejected(Code.LOCKED, "reset"), Host(gone=True, cancelled=True), -1))
+
+    # The output, for either side.
+
+    @property
+    def has_output(self) -> bool:
+        return bool(self._output)
+
+    def flush(self, write: Callable[[bytes], int]) -> None:
+        """`write` must not block, and returns how many bytes it took."""
+        with self._output_lock:
+            if self._output:
+                del self._output[: write(bytes(self._output[:16384]))]
+
+    def _send(self, host: Host, reply: bytes) -> None:
+        with self._output_lock:
+            if not host.gone and len(self._output) < MAX_OUTPUT_BYTES:  # a host that never reads loses whole replies
+                self._output += reply
+
+    def _announce(self) -> None:
+        with self._output_lock:
+            alarm, host = self._controller.alarm, self._host
+            if alarm is not self._announced and alarm is not None and host.spoke:
+                self._send(host, replies.alarm(alarm.code, alarm.reason, host.marlin))
+            self._announced = alarm
+
+    # The working side.
+
+    @property
+    def has_lines(self) -> bool:
+        return bool(self._lines)
+
+    def work(self) -> bool:
+        """Run lines until one has to wait. True if it only stopped to share the thread."""
+        slice_end, ready = self._clock() + SLICE_S, True
+        while self._lines and (ready := self._advance()) and self._clock() < slice_end:
+            pass
+        if self._controller.alarm is not self._announced:
+            self._announce()
+        return ready and bool(self._lines)
+
+    def _advance(self) -> bool:
+        """Take the first line as far as it will go. False if it has to wait for the robot."""
+        line, host, stamp = self._lines[0]
+        if not host.cancelled:
+            self._steps = self._steps or self._answer(line, host, stamp)
+            if next(self._steps, None) is not None:
+                self._keep_alive(host)
+                return self._checking
+        elif stamp < 0:
+            self._interpreter = self._live
+            self._live.reset_modes()
+        self._steps, self._keepalive_at = None, math.inf
+        self._bytes_done += len(line) + LINE_OVERHEAD_BYTES if isinstance(line, bytes) else 0
+        self._lines.popleft()
+        return True
+
+    def _keep_alive(self, host: Host) -> None:
+        now = self._clock()
+        if now >= self._keepalive_at and host.marlin:
+            self._send(host, replies.STILL_BUSY)
+        if not now < self._keepalive_at < math.inf:
+            self._keepalive_at = now + KEEPALIVE_S
+
+    def _answer(self, line: bytes | Rejected, host: Host, stamp: int) -> Steps:
+        number, kind, before = None, Kind.PROGRAM, b""
+        try:
+            if isinstance(line, Rejected):
+                raise line
+            number, text = host.numbers.admit(line)
+            host.marlin |= number is not None or text is None
+            if text is None:  # M110 starts a new job
+                self._claim.refused_at = -math.inf
+            else:
+                code = code_of(text)
+                try:
+                    command, kind = parse(code)
+                except Rejected:
+                    kind = kind_of_unparsed(code)
+                    raise
+                if number is None and (code[:1] == "$" or command in _MARLIN_GREETINGS):
+                    host.marlin = code[:1] != "$"
+                before = yield from self._run(command, kind, host, stamp)
+            ack = replies.accepted(number if host.numbers.echoed else None)
+        except Damaged as damage:
+            host.marlin = True
+            self._send(host, replies.resend(str(damage), host.numbers.last))
+            return
+        except Repeated:
+            self._send(host, host.last_ack)
+            return
+        except Rejected as rejection:
+            if kind is Kind.PROGRAM and not self._checking:
+                self._arbiter.refuse_program(self._claim, str(rejection), void=host.gone and self._halted(stamp))
+            ack = replies.refused(rejection, host.marlin, number if host.numbers.echoed else None)
+        if number is not None:
+            host.last_ack = ack
+        self._send(host, before + ack)
+
+    def _run(self, command: Command, kind: Kind, host: Host, stamp: int) -> Generator[Wait, None, bytes]:
+        """Returns what comes before the `ok`."""
+        arbiter = self._arbiter
+        if self._checking and host is not self._modes_host:  # a new host does not inherit check mode
+            self._interpreter = self._live
+        interpreter, checking = self._interpreter, self._checking
+        name = command.name if isinstance(command, System) else ""
+        if kind is Kind.UNLOCK and not checking:
+            while not arbiter.may_unlock(self._claim):
+                yield Wait.ROBOT
+        elif kind is not Kind.QUERY and not checking:
+            arbiter.admit(self._claim, kind, despite_alarm=name == "$SLP")
+        if name == "$C":
+            return (yield from self._toggle_check_mode(host))
+        steps, drives = interpreter.run(command), False
+        while True:
+            if kind is not Kind.QUERY and self._halted(stamp):
+                raise Rejected(Code.LOCKED, STOPPED)
+            if kind is Kind.LIVE and stamp < arbiter.jogs_cancelled_at:
+                return b""
+            wait = next(steps, None)
+            if drives and stamp != arbiter.stamp:
+                arbiter.stop_again(stamp, live=kind is Kind.LIVE)
+            if wait is None:
+                break
+            if wait is Wait.ROBOT:
+                yield wait
+            elif not checking:
+                while not (drives := arbiter.take_turn(self._claim)) and not self._halted(stamp):
+                    yield Wait.ROBOT
+        if not (name or interpreter.notes):
+            return b""
+        notes, interpreter.notes = interpreter.notes, []
+        return replies.lines([*map(replies.message, notes), *queries.answer(name, interpreter, arbiter.info)])
+
+    def _halted(self, stamp: int) -> bool:
+        return stamp < self._arbiter.halted_at
+
+    @property
+    def _checking(self) -> bool:
+        return self._interpreter is not self._live
+
+    def _toggle_check_mode(self, host: Host) -> Generator[Wait, None, bytes]:
+        if self._checking:
+            self._interpreter = self._live
+            return replies.lines([replies.message("Disabled")])
+        while not self._arbiter.take_turn(self._claim):
+            yield Wait.ROBOT
+        yield from self._live.come_to_rest()
+        self._interpreter, self._modes_host = self._live.offline_copy(), host
+        return replies.lines([replies.message("Enabled")])
