@@ -31,3 +31,38 @@ def frame(*counts):
 
 def pulsing(buses, address=0x40):
     return [channel for channel in range(16) if buses.chip(1, address).pulse_us(channel)]
+
+
+def make_tree(root, files):
+    """Made-up /sys, /proc, /dev or /boot files."""
+    for name, content in files.items():
+        path = root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+
+
+def fake_vcgencmd(root, monkeypatch, **replies):
+    cases = "".join(f"{command}) echo '{reply}';;\n" for command, reply in replies.items())
+    unknown = """*) echo 'error=1 error_msg="Command not registered"';;"""
+    make_tree(root, {"bin/vcgencmd": f"#!/bin/sh\ncase $1 in\n{cases}{unknown}\nesac\n"})
+    (root / "bin/vcgencmd").chmod(0o755)
+    monkeypatch.setenv("PATH", str(root / "bin"))
+
+
+class WordChip:
+    """A device with big-endian 16-bit registers, as the INA219 and INA260 have."""
+
+    plugged_in = True
+
+    def __init__(self, words):
+        self.words = words
+        self.pointer = 0
+
+    def write(self, data):
+        if data:
+            self.pointer = data[0]
+        if len(data) == 3:
+            self.words[self.pointer] = int.from_bytes(data[1:], "big")
+
+    def read(self, length):
+        return (self.words.get(self.pointer, 0) & 0xFFFF).to_bytes(2, "big")[:length]

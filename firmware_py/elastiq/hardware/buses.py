@@ -10,6 +10,7 @@ from elastiq.hardware.emulated import EmulatedBus, EmulatedChip
 from elastiq.hardware.pins import EmulatedOutputEnable, OutputEnable
 
 SERVICE_RUNTIME_FOLDER = Path("/run/elastiq")
+HEADER_BUS = 1  # the one on pins 3 and 5 of every Raspberry Pi
 STANDARD_MODE_HZ = 100_000
 FAST_MODE_HZ = 400_000
 ENABLE_I2C = "sudo raspi-config nonint do_i2c 0"
