@@ -40,9 +40,9 @@ class Pose(NamedTuple):
 Command = Block | System | Jog | Joints | Pose
 
 _KINDS = {
-    **dict.fromkeys(("$", "$$", "$#", "$G", "$I", "$N", "$DEFAULTS", "M105", "M112", "M114", "M115"), Kind.QUERY),
+    **dict.fromkeys(("$", "$$", "$#", "$G", "$I", "$N", "M105", "M112", "M114", "M115"), Kind.QUERY),
     **dict.fromkeys(("$X", "M999"), Kind.UNLOCK),
-    **dict.fromkeys(("$H", "$C", "$SLP"), Kind.PROGRAM),
+    **dict.fromkeys(("$H", "$C", "$SLP", "$DEFAULTS"), Kind.PROGRAM),
 }
 _LIVE = re.compile(r"\$J|\$TRACK|[^$]*G102(?![\d.])")
 _PROBE = re.compile(r"\$(?!MOVE|POSE)(?:\d+=.*|[^=]*)")  # senders try other firmwares' queries, and write settings
@@ -66,6 +66,10 @@ def kind_of_unparsed(text: str) -> Kind:
     """What a line that cannot be parsed was meant to be."""
     text = without_label(text)
     return Kind.LIVE if _LIVE.match(text) else Kind.QUERY if _PROBE.fullmatch(text) else Kind.PROGRAM
+
+
+def only_waits(command: Command) -> bool:
+    return isinstance(command, Block) and not command.axes and set(command.codes.values()) in ({"G4"}, {"M400"})
 
 
 def _parse_system(text: str) -> tuple[Command, Kind]:

@@ -28,7 +28,7 @@ class Links:
         self._links: tuple[Link, ...] = ()  # replaced whole, since both threads walk it
         self._listener = None
         self._closing = False
-        self._lines_waiting = threading.Event()
+        self._work_waiting = threading.Event()
         self._threads: list[threading.Thread] = []
         with contextlib.ExitStack() as opened:
             opened.callback(self._close_links)
@@ -56,7 +56,7 @@ class Links:
         if self._closing:
             return
         self._closing = True
-        self._lines_waiting.set()
+        self._work_waiting.set()
         self._nudge_reader()
         for thread in self._threads:
             thread.join()
@@ -81,6 +81,8 @@ class Links:
             ready = select.select(watched, writers, [], None if due == math.inf else max(due - now, 0.0))[0]
             for link in {readers[fd] for fd in ready if fd in readers}:
                 link.read()
+                if link.session.has_work:
+                    self._work_waiting.set()
             for link in heard:
                 if now >= link.session.deadline:  # `now` is from before the read, so a stall of ours is not the host's
                     link.session.expire()
@@ -95,9 +97,7 @@ class Links:
             if now >= link.timer:
                 link.on_timer()
             link.flush()
-            if link.session.has_lines:
-                self._lines_waiting.set()
-            elif link.finished:
+            if link.finished:
                 link.close()
                 self._links = tuple(other for other in self._links if other is not link)
 
@@ -113,7 +113,7 @@ class Links:
 
     def _work_forever(self) -> None:
         while True:
-            self._lines_waiting.clear()
+            self._work_waiting.clear()
             if self._closing:
                 return
             more = blocked = False
@@ -125,4 +125,4 @@ class Links:
                 if session.has_output or (session.has_room and not had_room):
                     self._nudge_reader()
             if not more:
-                self._lines_waiting.wait(self._retry_s if blocked else ALARM_POLL_S)
+                self._work_waiting.wait(self._retry_s if blocked else ALARM_POLL_S)

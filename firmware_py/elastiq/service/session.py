@@ -11,7 +11,7 @@ from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
 
 from elastiq.protocol import replies
-from elastiq.protocol.commands import Command, Jog, Kind, System, kind_of_unparsed, parse
+from elastiq.protocol.commands import Command, Kind, System, kind_of_unparsed, only_waits, parse
 from elastiq.protocol.framing import Event, Framer, Realtime
 from elastiq.protocol.numbering import Damaged, LineNumbers, Repeated
 from elastiq.protocol.rejection import Code, Rejected
@@ -28,6 +28,7 @@ SLICE_S = 0.002  # how long `work` keeps other sessions, and its own replies, wa
 KEEPALIVE_S = 2.0
 
 _OVERRIDE_STEPS = {Realtime.FEED_UP_10: 10, Realtime.FEED_DOWN_10: -10, Realtime.FEED_UP_1: 1, Realtime.FEED_DOWN_1: -1}
+_LINES_LOST = b"\n"  # stands for them in the queue, as no real line can hold a line end
 _MARLIN_GREETINGS = (System("M105"), System("M115"))
 
 
@@ -35,26 +36,27 @@ _MARLIN_GREETINGS = (System("M105"), System("M115"))
 class Host:
     """The program at the far end, from its first byte until it resets the link or hangs up."""
 
+    # A line stays at the front until it is answered. Each has the arbiter's stamp from when it arrived.
+    lines: deque[tuple[bytes, int]] = field(default_factory=deque)
+    steps: Steps | None = None  # of the first line, while it waits
+    keepalive_at: float = math.inf
     numbers: LineNumbers = field(default_factory=LineNumbers)
-    marlin: bool = False
     last_ack: bytes = b""  # of the last numbered line
+    marlin: bool = False
     spoke: bool = False
+    overflowed: bool = False
     gone: bool = False  # it gets no more replies
-    cancelled: bool = False  # and its waiting lines do not run
 
 
 class Session:
     def __init__(self, arbiter: Arbiter) -> None:
         self._arbiter, self._controller, self._clock = arbiter, arbiter.controller, arbiter.clock
-        self._framer, self._host, self._claim = Framer(), Host(), Claim(lambda: bool(self._lines))
+        self._framer, self._claim = Framer(), Claim(lambda: self.has_lines)
         self._interpreter = self._live = Interpreter(arbiter.controller, arbiter.work_offsets, arbiter.clock)
-        # A line stays at the front until it is answered. Each has its host, and the arbiter's stamp from its arrival.
-        self._lines: deque[tuple[bytes | Rejected, Host, int]] = deque()
+        self._host = self._checker = Host()
+        self._hosts = deque([self._host])  # the present one, behind any that left lines to run
         self._bytes_in = self._bytes_done = 0
-        self._overflowed = False
-        self._steps: Steps | None = None
-        self._modes_host = self._host
-        self._keepalive_at = math.inf
+        self._reset_at = self._modes_reset_at = 0
         self._output, self._output_lock = bytearray(), threading.RLock()
         self._announced = arbiter.controller.alarm
 
@@ -92,8 +94,12 @@ class Session:
         """As `end_input`, and the replies go nowhere. The next byte is a new host's."""
         self.end_input()
         with self._output_lock:
-            self._host.gone, self._host = True, Host()
+            self._replace_host(Host())
             self._output.clear()
+
+    def _replace_host(self, host: Host) -> None:
+        self._hosts.append(host)
+        self._host.gone, self._host = True, host
 
     def _take(self, events: list[Event]) -> None:
         reports: dict[Realtime, bytes] = {}
@@ -109,22 +115,20 @@ class Session:
                 reports.clear()
 
     def _enqueue(self, line: bytes) -> None:
-        if self._overflowed and self._lines:
+        host = self._host
+        if host.overflowed and host.lines:
             return
-        self._overflowed = self._bytes_in - self._bytes_done > MAX_INPUT_BYTES
-        if self._overflowed:
-            lost = Rejected(Code.TOO_LONG, "lines came faster than they could run, and were lost; await each reply")
-            self._lines.append((lost, self._host, self._arbiter.stamp))
-        else:
-            self._bytes_in += len(line) + LINE_OVERHEAD_BYTES
-            self._lines.append((line, self._host, self._arbiter.stamp))
+        host.overflowed = self._bytes_in - self._bytes_done > MAX_INPUT_BYTES
+        line = _LINES_LOST if host.overflowed else line
+        self._bytes_in += len(line) + LINE_OVERHEAD_BYTES
+        host.lines.append((line, self._arbiter.stamp))
 
     def _report(self, request: Realtime) -> str:
         if request is Realtime.STATUS:
             return queries.grbl_status(self._live, self._checking)
         if request is Realtime.DESCRIBE:
             return encode_info(self._arbiter.info)
-        return queries.full_status(self._controller, self._arbiter.info, self._checking, len(self._lines))
+        return queries.full_status(self._controller, self._arbiter.info, self._checking, len(self._host.lines))
 
     def _act(self, command: Realtime) -> None:
         if command is Realtime.HOLD or command is Realtime.DOOR:
@@ -143,15 +147,13 @@ class Session:
 
     def _reset(self) -> None:
         with self._output_lock:
-            self._host.gone = self._host.cancelled = True
-            self._host = host = Host(spoke=True)
+            self._replace_host(Host(spoke=True))
             self._arbiter.reset(self._claim)
+            self._reset_at = self._arbiter.stamp
             self._announce()
-            self._send(host, replies.BANNER)
+            self._send(self._host, replies.BANNER)
             if alarm := self._controller.alarm:
-                self._send(host, replies.lines([replies.message(f"{alarm.reason}; send $X to unlock")]))
-        self._overflowed = False
-        self._lines.append((Rejected(Code.LOCKED, "reset"), Host(gone=True, cancelled=True), -1))
+                self._send(self._host, replies.lines([replies.message(f"{alarm.reason}; send $X to unlock")]))
 
     # The output, for either side.
 
@@ -181,45 +183,60 @@ class Session:
 
     @property
     def has_lines(self) -> bool:
-        return bool(self._lines)
+        return self._bytes_in > self._bytes_done
+
+    @property
+    def has_work(self) -> bool:
+        return self.has_lines or len(self._hosts) > 1
 
     def work(self) -> bool:
         """Run lines until one has to wait. True if it only stopped to share the thread."""
-        slice_end, ready = self._clock() + SLICE_S, True
-        while self._lines and (ready := self._advance()) and self._clock() < slice_end:
+        slice_end = self._clock() + SLICE_S
+        while (ready := self._advance()) and self._clock() < slice_end:
             pass
         if self._controller.alarm is not self._announced:
             self._announce()
-        return ready and bool(self._lines)
+        return ready
 
     def _advance(self) -> bool:
-        """Take the first line as far as it will go. False if it has to wait for the robot."""
-        line, host, stamp = self._lines[0]
-        if not host.cancelled:
-            self._steps = self._steps or self._answer(line, host, stamp)
-            if next(self._steps, None) is not None:
-                self._keep_alive(host)
-                return self._checking
-        elif stamp < 0:
-            self._interpreter = self._live
+        """False if there is nothing to do for now."""
+        if self._modes_reset_at != self._reset_at:
+            self._modes_reset_at, self._interpreter = self._reset_at, self._live
             self._live.reset_modes()
-        self._steps, self._keepalive_at = None, math.inf
-        self._bytes_done += len(line) + LINE_OVERHEAD_BYTES if isinstance(line, bytes) else 0
-        self._lines.popleft()
+        first, present = self._hosts[0], self._host
+        if first.gone and not first.lines:
+            self._hosts.popleft()
+            self._interpreter = self._live if first is self._checker else self._interpreter
+            return True
+        return self._step(first) or (present is not first and self._step(present))
+
+    def _step(self, host: Host) -> bool:
+        """Take the host's first line as far as it will go."""
+        if not host.lines:
+            return False
+        line, stamp = host.lines[0]
+        if stamp >= self._reset_at:
+            host.steps = host.steps or self._answer(line, host, stamp)
+            if next(host.steps, None) is not None:
+                self._keep_alive(host)
+                return self._checking and host is self._checker
+        host.steps, host.keepalive_at = None, math.inf
+        self._bytes_done += len(line) + LINE_OVERHEAD_BYTES
+        host.lines.popleft()
         return True
 
     def _keep_alive(self, host: Host) -> None:
         now = self._clock()
-        if now >= self._keepalive_at and host.marlin:
+        if now >= host.keepalive_at and host.marlin:
             self._send(host, replies.STILL_BUSY)
-        if not now < self._keepalive_at < math.inf:
-            self._keepalive_at = now + KEEPALIVE_S
+        if not now < host.keepalive_at < math.inf:
+            host.keepalive_at = now + KEEPALIVE_S
 
-    def _answer(self, line: bytes | Rejected, host: Host, stamp: int) -> Steps:
+    def _answer(self, line: bytes, host: Host, stamp: int) -> Steps:
         number, kind, before = None, Kind.PROGRAM, b""
         try:
-            if isinstance(line, Rejected):
-                raise line
+            if line == _LINES_LOST:
+                raise Rejected(Code.TOO_LONG, "lines came faster than they could run, and were lost; await each reply")
             number, text = host.numbers.admit(line)
             host.marlin |= number is not None or text is None
             if text is None:  # M110 starts a new job
@@ -230,6 +247,7 @@ class Session:
                     command, kind = parse(code)
                 except Rejected:
                     kind = kind_of_unparsed(code)
+                    yield from self._await_earlier_hosts(host, kind)
                     raise
                 if number is None and (code[:1] == "$" or command in _MARLIN_GREETINGS):
                     host.marlin = code[:1] != "$"
@@ -253,15 +271,15 @@ class Session:
     def _run(self, command: Command, kind: Kind, host: Host, stamp: int) -> Generator[Wait, None, bytes]:
         """Returns what comes before the `ok`."""
         arbiter = self._arbiter
-        if self._checking and host is not self._modes_host:  # a new host does not inherit check mode
-            self._interpreter = self._live
+        if host is not self._hosts[0]:
+            yield from self._await_earlier_hosts(host, kind)
         interpreter, checking = self._interpreter, self._checking
         name = command.name if isinstance(command, System) else ""
         if kind is Kind.UNLOCK and not checking:
-            while not arbiter.may_unlock(self._claim):
+            while not (self._halted(stamp) or arbiter.may_unlock(self._claim)):
                 yield Wait.ROBOT
         elif kind is not Kind.QUERY and not checking:
-            arbiter.admit(self._claim, kind, despite_alarm=name == "$SLP")
+            arbiter.admit(self._claim, kind, despite_alarm=name in ("$SLP", "$DEFAULTS"))
         if name == "$C":
             return (yield from self._toggle_check_mode(host))
         steps, drives = interpreter.run(command), False
@@ -276,6 +294,8 @@ class Session:
             if wait is None:
                 break
             if wait is Wait.ROBOT:
+                if host.gone and len(host.lines) == 1 and only_waits(command):  # for nobody, and before nothing
+                    return b""
                 yield wait
             elif not checking:
                 while not (drives := arbiter.take_turn(self._claim)) and not self._halted(stamp):
@@ -284,6 +304,10 @@ class Session:
             return b""
         notes, interpreter.notes = interpreter.notes, []
         return replies.lines([*map(replies.message, notes), *queries.answer(name, interpreter, arbiter.info)])
+
+    def _await_earlier_hosts(self, host: Host, kind: Kind) -> Steps:
+        while kind is not Kind.QUERY and host is not self._hosts[0]:
+            yield Wait.ROBOT
 
     def _halted(self, stamp: int) -> bool:
         return stamp < self._arbiter.halted_at
@@ -299,5 +323,5 @@ class Session:
         while not self._arbiter.take_turn(self._claim):
             yield Wait.ROBOT
         yield from self._live.come_to_rest()
-        self._interpreter, self._modes_host = self._live.offline_copy(), host
+        self._interpreter, self._checker = self._live.offline_copy(), host
         return replies.lines([replies.message("Enabled")])

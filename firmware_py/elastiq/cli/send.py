@@ -1,0 +1,61 @@
+"""elastiq send"""
+
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from elastiq.client import Client
+from elastiq.client.jobs import JobLine, send_job
+from elastiq.client.prompt import readable, run_lines, run_prompt
+from elastiq.client.transport import DEFAULT_ADDRESS
+from elastiq.errors import InputError
+
+INTERRUPTED = 130
+
+
+def command(
+    job: Annotated[Path | None, typer.Argument(metavar="[JOB]", help="A G-code file. Without one, a prompt.")] = None,
+    address: Annotated[
+        str, typer.Option("--to", "--serial", "--socket", metavar="PATH", help="The service's serial port or socket.")
+    ] = DEFAULT_ADDRESS,
+    baud: Annotated[int, typer.Option(min=1, help="The serial port's rate.")] = 115200,
+    enable: Annotated[bool, typer.Option("--enable", help="Send M17 first, for a job that has none.")] = False,
+) -> None:
+    """Stream a job to a running controller, or open a prompt. Ctrl-C stops the robot."""
+    if job is not None and not job.is_file():
+        raise InputError(f"{job}: there is no such job file. A port or a socket goes after --to.")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with Client(address, baud) as client:
+            if enable:
+                client.enable()
+            if job is not None:
+                _send_with_progress(client, job)
+            elif sys.stdin.isatty():
+                run_prompt(client)
+            else:
+                run_lines(client, (line.decode(errors="replace") for line in sys.stdin.buffer))
+    except KeyboardInterrupt:
+        print("elastiq: stopped. If the robot was moving, send $X before the next job.", file=sys.stderr)
+        raise typer.Exit(INTERRUPTED) from None
+
+
+def _send_with_progress(client: Client, job: Path) -> None:
+    size = job.stat().st_size
+    steps = max(size // 200, 1)
+    with typer.progressbar(length=size, label="Sending", show_eta=False, file=sys.stderr, update_min_steps=steps) as bar:
+        sent = 0
+
+        def show(line: JobLine, answer: list[str]) -> None:
+            nonlocal sent
+            bar.update(line.bytes_read - sent)
+            sent = line.bytes_read
+            for text in readable(answer):
+                print(f"\nline {line.number}: {text}" if sys.stderr.isatty() else f"line {line.number}: {text}")
+
+        send_job(client, job, show)
+        bar.update(size)
+    print(f"{job}: done")

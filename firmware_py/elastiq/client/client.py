@@ -1,0 +1,235 @@
+"""The robot, from a Python program on its host."""
+
+import contextlib
+import math
+import os
+import time
+from collections.abc import Iterable, Mapping
+from types import TracebackType
+from typing import Literal, Self
+
+from elastiq.client.connection import Connection
+from elastiq.client.errors import LinkLost, RobotStopped, WaitTimeout
+from elastiq.client.transport import DEFAULT_ADDRESS, open_transport
+from elastiq.errors import InputError
+from elastiq.protocol.framing import Realtime
+from elastiq.protocol.gcode import AXES, without_label
+from elastiq.protocol.numbering import sets_line_number
+from elastiq.protocol.reports import WIRE_PER_SI, RobotInfo, Status, to_wire
+from elastiq.protocol.text import code_of, escape_name, name_key
+
+Point = Iterable[float]  # x, y, z, and optionally roll, pitch, yaw
+Targets = Point | Mapping[str, Point]  # one limb's, or several limbs' by name
+
+WAIT_POLL_S = 0.02
+_ABSOLUTE = "G21G90G53"  # millimetres in the base frame, whatever modes and offsets were left on the link
+
+
+class Client:
+    """`address` is a serial port or the service's socket. Metres, radians and seconds, in the robot's base frame.
+
+    Connecting changes nothing. A move returns once it is checked and queued; `wait` returns once the robot is still.
+    Any thread may call any method. `LinkLost` is raised when the service is silent for `timeout` seconds.
+    """
+
+    def __init__(
+        self, address: str | os.PathLike[str] = DEFAULT_ADDRESS, baud: int = 115200, timeout: float = 5.0
+    ) -> None:
+        address = os.fspath(address)
+        self._connection = Connection(open_transport(address, baud, timeout), address, timeout)
+        self._has_commanded = False
+
+    def close(self) -> None:
+        """Moves that are queued still finish; a jog or a stream stops."""
+        self._connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        with contextlib.closing(self), contextlib.suppress(LinkLost):
+            if isinstance(error, KeyboardInterrupt) and self._has_commanded:
+                self.stop()
+
+    def info(self) -> RobotInfo:
+        return self._connection.info
+
+    def status(self) -> Status:
+        return self._connection.status()
+
+    def wait(self, timeout: float | None = None) -> Status:
+        """Until all that is queued has run. Raises RobotStopped if it was cut short, or an alarm is latched."""
+        give_up_at = time.monotonic() + (math.inf if timeout is None else timeout)
+        first = status = self.status()
+        while not status.at_rest:
+            if time.monotonic() >= give_up_at:
+                raise WaitTimeout(f"the robot is not at rest after {timeout:g} s; its state is {status.activity}")
+            time.sleep(WAIT_POLL_S)
+            status = self.status()
+        if status.alarm is not None or status.stops != first.stops:
+            raise RobotStopped(status.alarm or "the robot was stopped before its moves were done")
+        return status
+
+    def enable(self, confirmed: bool = False) -> None:
+        """Take the servos up at park. After a release elsewhere, `confirmed` says that the robot is back there."""
+        self._command("M17P1" if confirmed else "M17")
+
+    def release(self, park: bool = True) -> None:
+        """Once the queued moves are done, park and turn the servos off. Without `park` the robot drops where it is."""
+        self._command("M18" if park else "$SLP")
+
+    def unlock(self) -> None:
+        self._connection.command("$X")
+
+    def move(self, target: Targets, limb: str | None = None) -> None:
+        """By any path, with the joints moving together as fast as they may."""
+        self._command(f"{_ABSOLUTE}G0{self._targets(target, limb)}")
+
+    def line(self, target: Targets, speed: float, limb: str | None = None) -> None:
+        """In a straight line at `speed` m/s. Several limbs start and end together, the longest line at `speed`."""
+        self._command(f"{_ABSOLUTE}G1{self._targets(target, limb)}{_feed(speed)}")
+
+    def arc(
+        self,
+        target: Point,
+        centre: Point,
+        speed: float,
+        clockwise: bool = False,
+        axis: Literal["x", "y", "z"] = "z",
+        limb: str | None = None,
+    ) -> None:
+        """Round `centre`, as seen from the positive end of `axis`. A target at the start makes a full circle."""
+        plane = {"x": "G19", "y": "G18", "z": "G17"}.get(axis)
+        if plane is None:
+            raise InputError(f"axis must be 'x', 'y' or 'z', not {axis!r}")
+        words = zip("IJK", "xyz", to_wire(_numbers(centre, (3,))), strict=True)
+        about = "".join(letter + _digits(value) for letter, name, value in words if name != axis)
+        self._command(f"{_ABSOLUTE}{plane}G{2 if clockwise else 3}{self._targets(target, limb)}{about}{_feed(speed)}")
+
+    def move_joints(self, joints: Mapping[str, float], duration: float = 0.0) -> None:
+        """The named joints and plain servos move together, taking at least `duration`."""
+        self._command(f"$MOVE={self._joints(joints)}@{_digits(duration)}")
+
+    def pose(self, name: str, duration: float = 0.0) -> None:
+        self._command(f"$POSE={escape_name(name)}@{_digits(duration)}")
+
+    def gripper(self, angle: float, name: str | None = None, duration: float = 0.0) -> None:
+        """Move a plain servo, in order with the other moves. `name` is needed only if there are several."""
+        self.move_joints({_only(self.info().plain_servos, "plain servo") if name is None else name: angle}, duration)
+
+    def body(self, pose: Point, speed: float) -> None:
+        """Shift and tilt the body with the feet planted. For `speed`, a degree counts as a millimetre."""
+        self._command(f"G21G90G101{_axes(pose)}{_feed(speed)}")
+
+    def jog(self, step: Point, speed: float, limb: str | None = None) -> None:
+        """A relative move that `cancel_jog` can end, and whose refusal latches no alarm."""
+        self._command(f"$J=G21G91{self._targets(step, limb)}{_feed(speed)}")
+
+    def stream(self, target: Targets, limb: str | None = None) -> None:
+        """Head for this target in place of the last. Keep calling it: after a short silence the robot stops."""
+        self._command(f"{_ABSOLUTE}G102{self._targets(target, limb)}")
+
+    def stream_joints(self, joints: Mapping[str, float]) -> None:
+        self._command(f"$TRACK={self._joints(joints)}")
+
+    def send(self, line: str) -> list[str]:
+        """Run one line of the protocol, in its own units, and return the lines of its answer."""
+        if len(line.splitlines()) > 1:
+            raise InputError("send takes one line at a time")
+        code = without_label(code_of(line.encode()))
+        if "*" in code or sets_line_number(code.encode()):
+            raise InputError("leave out line numbers and checksums: the client adds its own")
+        if code == "M112":
+            self.emergency_stop()
+            return []
+        return self._command(code)
+
+    def hold(self) -> None:
+        self._connection.write(Realtime.HOLD.value)
+
+    def resume(self) -> None:
+        self._connection.write(Realtime.RESUME.value)
+
+    def cancel_jog(self) -> None:
+        """End a jog or a stream."""
+        self._connection.write(Realtime.CANCEL_JOG.value)
+
+    def stop(self) -> None:
+        """Brake and drop the queue. The servos go on holding; if the robot was moving, `unlock` is needed next."""
+        self._connection.reset()
+        self.status()  # proof that it arrived
+
+    def emergency_stop(self) -> None:
+        """As `stop`, but it always latches an alarm, and it releases the servos if the robot file says so."""
+        self._connection.write(b"M112\n")
+        self.status()
+
+    def set_override(self, percent: int) -> None:
+        """Run at this share of the programmed speed, from now on."""
+        if percent not in range(10, 201):
+            raise InputError(f"the override must be a whole percentage from 10 to 200, not {percent!r}")
+        tens, ones = divmod(abs(int(percent) - 100), 10)
+        up = percent > 100
+        ten, one = (Realtime.FEED_UP_10, Realtime.FEED_UP_1) if up else (Realtime.FEED_DOWN_10, Realtime.FEED_DOWN_1)
+        self._connection.write(Realtime.FEED_100.value + ten.value * tens + one.value * ones)
+
+    def _command(self, code: str) -> list[str]:
+        self._has_commanded = True
+        return self._connection.command(code)
+
+    def _targets(self, target: Targets, limb: str | None) -> str:
+        limbs = self.info().limbs
+        if not isinstance(target, Mapping):
+            target = {_only(limbs, "limb") if limb is None else limb: target}
+        elif limb is not None or not target:
+            raise InputError("give either one target and its `limb`, or a mapping of limbs to targets")
+        return "".join(f"L{_index(name, limbs, 'limb') + 1}{_axes(point)}" for name, point in target.items())
+
+    def _joints(self, joints: Mapping[str, float]) -> str:
+        info = self.info()
+        if not joints:
+            raise InputError(f"name at least one joint: {', '.join(info.joints)}")
+        indexed = ((_index(name, info.joints, "joint"), value) for name, value in joints.items())
+        return ",".join(f"{escape_name(info.joints[i])}:{_digits(v * WIRE_PER_SI[info.units[i]])}" for i, v in indexed)
+
+
+def _only(names: tuple[str, ...], what: str) -> str:
+    if len(names) != 1:
+        raise InputError(f"say which {what}: {', '.join(names)}" if names else f"this robot has no {what}")
+    return names[0]
+
+
+def _index(name: str, names: tuple[str, ...], what: str) -> int:
+    if name in names:
+        return names.index(name)
+    keys = [name_key(known) for known in names]
+    if name_key(str(name)) not in keys:
+        raise InputError(f"there is no {what} {name!r}; choose from {', '.join(names)}")
+    return keys.index(name_key(name))
+
+
+def _numbers(point: Point, counts: tuple[int, ...]) -> list[float]:
+    try:
+        values = [float(value) for value in point]
+    except (TypeError, ValueError):
+        values = []
+    if len(values) not in counts:
+        extra = ", or those and roll, pitch, yaw" if 6 in counts else ""
+        raise InputError(f"expected the numbers x, y, z{extra}, but got {point!r}")
+    return values
+
+
+def _axes(point: Point) -> str:
+    return "".join(axis + _digits(value) for axis, value in zip(AXES, to_wire(_numbers(point, (3, 6))), strict=False))
+
+
+def _feed(speed_m_s: float) -> str:
+    if not speed_m_s > 0:
+        raise InputError(f"the speed must be above 0 m/s, not {speed_m_s!r}")
+    return f"F{_digits(speed_m_s * 60_000)}"
+
+
+def _digits(value: float) -> str:
+    if not math.isfinite(value):
+        raise InputError(f"{value} is not a usable number")
+    return f"{value:z.6f}".rstrip("0").rstrip(".")

@@ -1,0 +1,69 @@
+"""Job files: reading one a line at a time, and sending it."""
+
+import codecs
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from elastiq.client.client import Client
+from elastiq.client.errors import CommandRefused, RobotStopped
+from elastiq.errors import ElastiqError, InputError
+from elastiq.protocol.gcode import without_label
+from elastiq.protocol.numbering import sets_line_number, unframe
+from elastiq.protocol.rejection import Rejected
+from elastiq.protocol.text import MAX_LINE_BYTES, code_of
+
+
+class JobLine(NamedTuple):
+    number: int
+    text: str  # as written
+    code: str  # as `code_of` gives it; never empty
+    bytes_read: int
+
+
+class BadLine(ElastiqError):
+    def __init__(self, path: Path, number: int, text: str, reason: str) -> None:
+        shown = "".join(character if character.isprintable() else " " for character in text.strip()[:80])
+        super().__init__(f"{path}, line {number}: {reason}\n    {shown}")
+        self.number, self.text, self.reason = number, text, reason
+
+
+def read_job(path: Path) -> Iterator[JobLine]:
+    """The lines that hold code, in flat memory."""
+    try:
+        with path.open(encoding="latin-1", newline="") as file:  # byte for byte, but split at any kind of line end
+            bytes_read = 0
+            for number, characters in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES + 2), ""), start=1):
+                bytes_read += len(characters)
+                line = characters.rstrip("\r\n").encode("latin-1")
+                if number == 1 and line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+                    raise InputError(f"{path}: the file is in UTF-16. Save it as UTF-8.")
+                text = line.decode("utf-8-sig", errors="replace")
+                try:
+                    code = _code(line)
+                except Rejected as rejection:
+                    raise BadLine(path, number, text, str(rejection)) from None
+                if code:
+                    yield JobLine(number, text, code, bytes_read)
+    except OSError as error:
+        raise InputError(f"{path}: cannot read it: {error.strerror}. Check the path and its permissions.") from None
+
+
+def _code(line: bytes) -> str:
+    if b"*" in line and (framed := unframe(line)):  # a log of what some host once sent
+        line = framed[1]
+    return "" if sets_line_number(line) else without_label(code_of(line))
+
+
+def send_job(client: Client, path: Path, on_line: Callable[[JobLine, list[str]], None] = lambda *_: None) -> None:
+    """Send each line, from the default modes, and wait for the last move. Raises BadLine at the first refusal."""
+    if client.status().state == "Check":
+        raise ElastiqError("the link was left in check mode, where nothing moves. Send $C to leave it.")
+    client.send("$DEFAULTS")
+    for line in read_job(path):
+        try:
+            answer = client.send(line.code)
+        except (CommandRefused, RobotStopped, InputError) as error:
+            raise BadLine(path, line.number, line.text, str(error)) from error
+        on_line(line, answer)
+    client.wait()

@@ -1,0 +1,69 @@
+"""Typing commands at a running service."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterable
+
+from elastiq.client.client import Client
+from elastiq.client.errors import LinkLost
+from elastiq.errors import ElastiqError
+from elastiq.protocol.reports import WIRE_PER_SI, to_wire
+from elastiq.protocol.text import unescape
+
+
+def run_prompt(client: Client) -> None:
+    with contextlib.suppress(ImportError):
+        import readline  # noqa: F401  (importing it gives `input` history and editing)
+
+    info = client.info()
+    print(f"{info.name} ({'simulated' if info.simulated else 'real'}). Type G-code; M17 enables the servos.")
+    print("? status   ! hold   ~ resume   $X unlock   $ more   Ctrl-C stop the robot   Ctrl-D leave")
+    while True:
+        try:
+            print("\n".join([*_run(client, input("> ")), "ok"]))
+        except EOFError:
+            print()
+            return
+        except KeyboardInterrupt:
+            client.stop()
+            print("\nstopped" + ("; $X unlocks" if client.status().alarm else ""))
+        except LinkLost:
+            raise
+        except ElastiqError as error:
+            print(f"refused: {error}" + ("\nAn alarm is latched; $X clears it." if client.status().alarm else ""))
+
+
+def run_lines(client: Client, lines: Iterable[str]) -> None:
+    """As the prompt, for a pipe: the first refusal ends it."""
+    for number, line in enumerate(lines, start=1):
+        try:
+            sys.stdout.writelines(f"{text}\n" for text in _run(client, line.strip()))
+        except ElastiqError as error:
+            raise ElastiqError(f"line {number}: {error}") from None
+
+
+def readable(answer: list[str]) -> list[str]:
+    return [
+        "".join(filter(str.isprintable, unescape(text[5:-1] if text.startswith("[MSG:") else text))) for text in answer
+    ]
+
+
+def _run(client: Client, line: str) -> list[str]:
+    actions: dict[str, Callable[[], None]] = {"!": client.hold, "~": client.resume}
+    if line.strip() == "?":
+        return _status(client)
+    if action := actions.get(line.strip()):
+        action()
+        return []
+    return readable(client.send(line))
+
+
+def _status(client: Client) -> list[str]:
+    status, info = client.status(), client.info()
+    lines = [f"{status.state}, servos {'on' if status.enabled else 'off'}{f': {status.alarm}' if status.alarm else ''}"]
+    for (limb, tip), goal in zip(status.tips.items(), info.goals, strict=True):
+        axes = zip("XYZ" if goal == "position" else "XYZABC", to_wire(tip), strict=False)
+        lines.append(f"{limb}: {' '.join(f'{axis}{value:z.3f}' for axis, value in axes)}")
+    joints = zip(status.joints.items(), info.units, strict=True)
+    lines.append(", ".join(f"{name} {value * WIRE_PER_SI[unit]:z.2f} {unit}" for (name, value), unit in joints))
+    return lines
