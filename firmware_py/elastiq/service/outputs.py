@@ -5,6 +5,7 @@ import numpy as np
 from elastiq.arrays import Floats
 from elastiq.errors import ElastiqError
 from elastiq.hardware.bank import ServoBank
+from elastiq.hardware.buses import Buses
 from elastiq.jit import kernel
 from elastiq.robot.model import Robot, Servo
 from elastiq.service.guard import COMPLAINTS, PASSED, admit
@@ -41,6 +42,11 @@ def _pulse_widths(joints: Floats, coupling: Floats, tables: Floats, slack: Float
             end += 1
         fraction = (angle_deg - degrees[end - 1]) / (degrees[end] - degrees[end - 1])
         widths_us[servo] = pulses_us[end - 1] + fraction * (pulses_us[end] - pulses_us[end - 1])
+
+
+def open_bank(robot: Robot, buses: Buses) -> ServoBank:
+    channels = [(servo.board, servo.channel) for servo in robot.servos]
+    return ServoBank(robot.boards, channels, buses, robot.safety.hold_through_crash, robot.safety.gpio_chip)
 
 
 class Outputs:

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from elastiq.errors import ElastiqError
-from elastiq.hardware.bank import BusFault, ServoBank
+from elastiq.hardware.bank import BusFault
 from elastiq.hardware.buses import open_buses
 from elastiq.hardware.pins import StopInput
 from elastiq.robot.model import Robot
@@ -22,6 +22,7 @@ from elastiq.service.links import Links
 from elastiq.service.logs import logging_off_the_loop
 from elastiq.service.loop import Loop, take_real_time_priority
 from elastiq.service.notify import Notifier
+from elastiq.service.outputs import open_bank
 from elastiq.service.states import State
 from elastiq.service.trace import Trace
 
@@ -30,11 +31,6 @@ log = logging.getLogger(__name__)
 SWITCH_INTERVAL_S = 0.0002  # how long a busy link may keep the GIL from the loop; the default is 5 ms
 PARK_TIMEOUT_S = 25.0  # inside the unit's TimeoutStopSec
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
-
-
-def open_bank(robot: Robot, simulate: bool) -> ServoBank:
-    channels = [(servo.board, servo.channel) for servo in robot.servos]
-    return ServoBank(robot.boards, channels, open_buses(simulate), keep_running=robot.safety.hold_through_crash)
 
 
 class Service:
@@ -54,10 +50,11 @@ class Service:
         if not simulate:
             robot.require_calibrated()
         with contextlib.ExitStack() as opened:
-            self.bank = opened.enter_context(contextlib.closing(open_bank(robot, simulate)))
+            self.bank = opened.enter_context(contextlib.closing(open_bank(robot, open_buses(simulate))))
             stop_pressed = None
             if robot.safety.stop_gpio is not None and not simulate:
                 stop_input = StopInput(robot.safety.gpio_chip, robot.safety.stop_gpio)
+                opened.callback(stop_input.close)
                 stop_pressed = lambda: stop_input.pressed  # noqa: E731
             self.controller = Controller(robot, self.bank, simulated=simulate, stop_pressed=stop_pressed)
             self.controller.warm_up()
