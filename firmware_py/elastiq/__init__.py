@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from elastiq.client import Client as Client
     from elastiq.errors import ElastiqError as ElastiqError
     from elastiq.ik.limits import LinearLimit as LinearLimit
     from elastiq.ik.obstacles import Box as Box
@@ -21,6 +22,7 @@ _HOMES = {
     "Box": "elastiq.ik.obstacles",
     "Capsule": "elastiq.ik.obstacles",
     "Chain": "elastiq.kinematics.chain",
+    "Client": "elastiq.client",
     "ElastiqError": "elastiq.errors",
     "Floor": "elastiq.ik.obstacles",
     "LinearLimit": "elastiq.ik.limits",

@@ -46,7 +46,9 @@ def command(
 def _send_with_progress(client: Client, job: Path) -> None:
     size = job.stat().st_size
     steps = max(size // 200, 1)
-    with typer.progressbar(length=size, label="Sending", show_eta=False, file=sys.stderr, update_min_steps=steps) as bar:
+    with typer.progressbar(
+        length=size, label="Sending", show_eta=False, file=sys.stderr, update_min_steps=steps
+    ) as bar:
         sent = 0
 
         def show(line: JobLine, answer: list[str]) -> None:

@@ -103,7 +103,9 @@ class Connection:
             self.write(line)  # the service answers a repeat of its last line without running it again
             if reply := self._await_reply(resets, any_number=code.startswith("M110")):
                 return reply
-        raise LinkLost(f"{self._name}: a line was damaged {MAX_SENDS} times running. Check the cable and the baud rate.")
+        raise LinkLost(
+            f"{self._name}: a line was damaged {MAX_SENDS} times running. Check the cable and the baud rate."
+        )
 
     def _await_reply(self, resets: int, any_number: bool) -> _Reply | None:
         """None if the line should be sent again."""
