@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from elastiq.ik.obstacles import Capsule as Capsule
     from elastiq.ik.obstacles import Floor as Floor
     from elastiq.ik.obstacles import Sphere as Sphere
+    from elastiq.ik.solver import Solver as Solver
+    from elastiq.ik.unreachable import Unreachable as Unreachable
     from elastiq.kinematics.chain import Chain as Chain
 
 __version__ = "0.1.0"
@@ -26,7 +28,9 @@ _HOMES = {
     "ElastiqError": "elastiq.errors",
     "Floor": "elastiq.ik.obstacles",
     "LinearLimit": "elastiq.ik.limits",
+    "Solver": "elastiq.ik.solver",
     "Sphere": "elastiq.ik.obstacles",
+    "Unreachable": "elastiq.ik.unreachable",
 }
 __all__ = list(_HOMES)
 

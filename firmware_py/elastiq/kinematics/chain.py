@@ -26,6 +26,8 @@ MAX_MOVING_JOINTS = 64
 # A row of `Chain.mounts` is [x y z qw qx qy qz], then these columns.
 SLIDES, DRIVER, MULTIPLIER = 7, 8, 9
 
+_FLOAT = np.dtype(np.float64)
+
 
 class Chain:
     """A serial chain, in metres and radians. Its independent joints are the moving ones that mimic no other.
@@ -48,6 +50,11 @@ class Chain:
                 f"There are {len(self.moving_joints)} moving joints between '{self.base}' and '{self.tip}'; a chain "
                 f"has 1 to {MAX_MOVING_JOINTS}. Choose another tip or base. The end links are {_list(_leaves(tree))}."
             )
+        for joint in self.joints:
+            if joint.name in tree.free_joints:
+                raise InputError(
+                    f"Joint '{joint.name}' is floating or planar, which no motor drives. Use '{joint.child}' as the base."
+                )
         by_name = {joint.name: joint for joint in tree.joints}
         on_chain = {joint.name for joint in self.moving_joints}
         leaders = ((joint.name, drive_of(joint, by_name).leader) for joint in self.moving_joints)
@@ -146,8 +153,8 @@ def as_floats(values: ArrayLike, what: str) -> Floats:
         array = np.asarray(values)
         if array.dtype.kind == "c":
             raise TypeError("complex values")
-        if array.dtype != np.float64 or not array.flags.carray:
-            array = np.array(array, dtype=np.float64, order="C")
+        if array.dtype is not _FLOAT or not array.flags.carray:
+            array = np.array(array, dtype=_FLOAT, order="C").view(_FLOAT)  # an unpickled type is equal, not the same
     except (TypeError, ValueError) as error:
         raise InputError(f"The {what} must be an array of real numbers ({error}).") from None
     return array

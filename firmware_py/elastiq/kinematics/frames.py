@@ -63,6 +63,12 @@ def quaternion_from_rotation(rotation: Floats) -> Floats:
     return np.array(row) / math.hypot(*row)
 
 
+def rotation_from_quaternion(quaternion: Floats) -> Floats:
+    w, *vector = quaternion
+    sine = math.hypot(*vector)
+    return rotation_about(np.array(vector) / (sine or 1.0), 2.0 * math.atan2(sine, w))
+
+
 def transform(rotation: Floats, xyz: Sequence[float] | Floats = (0.0, 0.0, 0.0)) -> Floats:
     matrix = np.eye(4)
     matrix[:3, :3], matrix[:3, 3] = rotation, xyz

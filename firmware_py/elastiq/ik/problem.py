@@ -1,0 +1,123 @@
+"""Packing a chain, its goal and its limits into the `Problem` that kernels read."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from elastiq.arrays import Floats
+from elastiq.errors import InputError
+from elastiq.ik.boundary import entry_point
+from elastiq.ik.elastic.model import AXIS, MAX_SUMS, PITCH, POSE, POSITION, Problem
+from elastiq.ik.limits import LinearLimit
+from elastiq.ik.search import MANNERS, run
+from elastiq.ik.structs import Packed
+from elastiq.kinematics.chain import DRIVER, MAX_MOVING_JOINTS, MULTIPLIER, SLIDES, Chain
+
+GOALS = {"pose": POSE, "position": POSITION, "axis": AXIS, "pitch": PITCH}
+GOAL_DIMENSIONS = {POSITION: 3, PITCH: 4, AXIS: 5, POSE: 6}
+MAX_STARTS = 400
+
+_MARGIN = 0.999  # of a tolerance, so that anyone else's rounding agrees that it is met
+
+
+@functools.cache
+def kernel() -> Callable[[Floats, int, object, object, Floats], int]:
+    """`search.run`, compiled or loaded."""
+    return entry_point(run, 5)
+
+
+def pack_problem(
+    chain: Chain,
+    goal: int,
+    limits: Sequence[LinearLimit],
+    position_tolerance: float,
+    angle_tolerance: float,
+    tool_axis: Floats,
+) -> Packed:
+    """A problem with no contacts and no cells yet."""
+    lower, upper, sums = _gather_limits(chain, limits)
+    shoulder = chain.mounts[0, :3]
+    length = max(chain.reach_m - math.hypot(*shoulder), 0.0)
+    per_metre = 4.0 / (length or 1.0)
+    if goal != POSITION and len(lower) < GOAL_DIMENSIONS[goal]:
+        # With too few joints some gap remains. Where the angle's tolerance is the looser, leave it in the angle.
+        per_metre = max(per_metre, min(angle_tolerance / position_tolerance, 100.0 * per_metre))
+    drivers = chain.mounts[:, DRIVER].astype(int).tolist()
+    return Packed(
+        Problem,
+        goal=goal,
+        tool_axis=tool_axis,
+        position_tolerance=_MARGIN * position_tolerance,
+        angle_tolerance=_MARGIN * 2.0 * math.sin(min(angle_tolerance, math.pi) / 2.0),  # kernels measure the chord
+        per_metre=per_metre,
+        shoulder=shoulder,
+        reach=length + position_tolerance,
+        mount_count=len(chain.mounts) - 1,
+        mounts=[
+            (row[:3], row[3:7], row[SLIDES], drivers[k], row[MULTIPLIER], drivers[k] in drivers[:k])
+            for k, row in enumerate(chain.mounts)
+        ],
+        joint_count=len(lower),
+        joints=[_travel(lower[j], upper[j], _repeats(chain, j, sums)) for j in range(len(lower))],
+        sum_count=len(sums),
+        sums=sums,
+        manners=MANNERS,
+        max_starts=MAX_STARTS,
+    )
+
+
+def weights_of(limit: LinearLimit, chain: Chain) -> Floats:
+    weights = np.zeros(len(chain.joint_names))
+    for name, weight in limit.weights.items():
+        if name in chain.joint_names:
+            weights[chain.joint_names.index(name)] = weight
+        elif weight:
+            raise InputError(
+                f"The limit {limit.label} names '{name}', which is not an independent joint of this chain. "
+                f"Those are {', '.join(chain.joint_names)}."
+            )
+    return weights
+
+
+def _gather_limits(
+    chain: Chain, limits: Sequence[LinearLimit]
+) -> tuple[Floats, Floats, list[tuple[float, float, Floats]]]:
+    """Narrow the joints' ranges by the limits on one joint, and scale those on several to weights of unit length."""
+    lower, upper, sums = chain.lower.copy(), chain.upper.copy(), []
+    for limit in limits:
+        weights = weights_of(limit, chain)
+        if np.count_nonzero(weights) == 1:
+            j = int(np.flatnonzero(weights)[0])
+            ends = sorted([limit.lower / weights[j], limit.upper / weights[j]])
+            lower[j], upper[j] = max(lower[j], ends[0]), min(upper[j], ends[1])
+            if lower[j] > upper[j]:
+                raise InputError(f"The limit {limit.label} leaves joint '{chain.joint_names[j]}' no range. Widen it.")
+        else:
+            length = math.hypot(*weights)
+            padded = np.pad(weights / length, (0, MAX_MOVING_JOINTS - len(weights)))
+            sums.append((limit.lower / length, limit.upper / length, padded))
+    if len(sums) > MAX_SUMS:
+        raise InputError(f"There are {len(sums)} limits on sums of joints, and a solver takes {MAX_SUMS} at most.")
+    return lower, upper, sums
+
+
+def _repeats(chain: Chain, j: int, sums: list[tuple[float, float, Floats]]) -> bool:
+    """Whether a whole turn of joint j changes nothing but its own value."""
+    driven = chain.mounts[:-1][chain.mounts[:-1, DRIVER] == j]
+    in_a_sum = any(weights[j] for _, _, weights in sums)
+    return not (in_a_sum or driven[:, SLIDES].any() or (driven[:, MULTIPLIER] % 1.0).any())
+
+
+def _travel(lower: float, upper: float, repeats: bool) -> tuple[float, float, float, float, float]:
+    span = min(upper - lower, math.tau) if repeats or math.isinf(upper - lower) else upper - lower
+    middle = min(max(0.0, lower + span / 2.0), upper - span / 2.0)
+    return lower, upper, math.tau - span if repeats else math.inf, middle, span
+
+
+def spread_over_ranges(problem: Packed, fractions: Floats) -> Floats:
+    """Joint values from fractions of the ranges, each of which counts one turn at most."""
+    joints = problem.table("joints")
+    values: Floats = joints["middle"] + (fractions - 0.5) * joints["span"]
+    return values
