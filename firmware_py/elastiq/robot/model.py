@@ -39,6 +39,14 @@ class Servo:
     plain: bool = False
     offset_deg: float = 0.0
 
+    @property
+    def steepest_us_deg(self) -> float:
+        return float(np.abs(np.diff(self.pulses_us) / np.diff(self.degrees)).max())
+
+    def degrees_at(self, widths_us: Floats) -> Floats:
+        order = np.argsort(self.pulses_us)
+        return np.interp(widths_us, np.take(self.pulses_us, order), np.take(self.degrees, order))
+
 
 @dataclass(frozen=True)
 class Limit:
@@ -139,6 +147,12 @@ class Robot:
         q = self.park.copy()
         q[list(self.poses[name])] = list(self.poses[name].values())
         return q
+
+    def joints_at(self, widths_us: Floats) -> Floats:
+        """The joints that these pulse widths give: one width a servo, or rows of those."""
+        degrees = [servo.degrees_at(widths) for servo, widths in zip(self.servos, widths_us.T, strict=True)]
+        joints: Floats = np.linalg.lstsq(self.coupling, np.array(degrees))[0].T
+        return joints
 
     def require_calibrated(self) -> None:
         if nominal := [servo.name for servo in self.servos if servo.nominal]:

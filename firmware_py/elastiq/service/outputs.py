@@ -7,7 +7,7 @@ from elastiq.errors import ElastiqError
 from elastiq.hardware.bank import ServoBank
 from elastiq.hardware.buses import Buses
 from elastiq.jit import kernel
-from elastiq.robot.model import Robot, Servo
+from elastiq.robot.model import Robot
 from elastiq.service.guard import COMPLAINTS, PASSED, admit
 
 # Backlash is taken up this many times faster than the servo moves, but at no more than this share of its top speed.
@@ -68,7 +68,7 @@ class Outputs:
             [
                 [min(servo.pulses_us) for servo in servos],
                 [max(servo.pulses_us) for servo in servos],
-                STEP_ROUNDING * (steps_deg + self._slack[:, MAX_TAKE_UP_DEG]) * list(map(_steepest_us_deg, servos)),
+                STEP_ROUNDING * (steps_deg + self._slack[:, MAX_TAKE_UP_DEG]) * [s.steepest_us_deg for s in servos],
                 self._widths_us,
                 bank.count_us,
             ]
@@ -103,8 +103,7 @@ class Outputs:
         if self.bank.found_counts is None:
             return None
         self._sent_us[:] = found_us = self.bank.found_counts * self.bank.count_us
-        angles_deg = [_angle_deg(servo, width_us) for servo, width_us in zip(self._robot.servos, found_us, strict=True)]
-        joints: Floats = np.linalg.lstsq(self._coupling, angles_deg)[0]
+        joints = self._robot.joints_at(found_us)
         self._rest_at(joints)
         complaint, _ = admit(self._widths_us, len(found_us), self._bounds, self._sent_us, self._counts)
         return joints if complaint == PASSED and np.abs(self._counts - self.bank.found_counts).max() <= 1 else None
@@ -113,12 +112,3 @@ class Outputs:
         self._slack[:, TAKEN_UP_DEG] = 0.0
         self.rewind(joints)
         _pulse_widths(np.array(joints), self._coupling, self._tables, self._slack, self._widths_us)
-
-
-def _steepest_us_deg(servo: Servo) -> float:
-    return float(np.abs(np.diff(servo.pulses_us) / np.diff(servo.degrees)).max())
-
-
-def _angle_deg(servo: Servo, width_us: float) -> float:
-    order = np.argsort(servo.pulses_us)
-    return float(np.interp(width_us, np.take(servo.pulses_us, order), np.take(servo.degrees, order)))
