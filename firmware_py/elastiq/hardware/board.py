@@ -10,11 +10,9 @@ from adafruit_pca9685 import PCA9685
 from elastiq.errors import InputError
 from elastiq.hardware import registers as reg
 from elastiq.hardware.chip import Chip, describe
-from elastiq.hardware.faults import BusFault, ChipReset, explain
+from elastiq.hardware.faults import ChipReset, explain
 from elastiq.hardware.registers import FULL
-from elastiq.hardware.timing import start_count
-
-_SLOWEST_OSCILLATOR_HZ = 22_000_000
+from elastiq.hardware.timing import span, start_count
 
 
 class BoardSettings(Protocol):
@@ -46,7 +44,7 @@ class Board:
         self._chip = Chip(i2c, settings.address, self.label)
 
         first = min(servos, default=0)
-        self.span = max(servos, default=0) - first + 1
+        self.span = span(servos)
         self._burst = bytearray([reg.LED0 + 4 * first]) + bytes([0, 0, 0, FULL >> 8]) * self.span
         self._words = memoryview(self._burst)[1:].cast("H")  # little-endian, like every machine that Numba runs on
         starts = {channel: start_count(channel, self.count_us) for channel in servos}
@@ -82,11 +80,7 @@ class Board:
 
     def inspect(self) -> dict[int, int] | None:
         """Learn how the chip was left, writing nothing. Returns the counts if it is driving every servo, as set up."""
-        if not self._chip.is_pca9685():
-            raise BusFault(
-                f"The device at {self.label} is not a PCA9685, or shares its address with another chip. "
-                "Power sensors also use 0x40: move one with its address pads."
-            )
+        self._chip.require_pca9685()
         words = self._chip.channel_words()
         for channel, (_, word, start, _) in zip(self.servos, self._slots, strict=True):
             on, off = words[channel]
@@ -109,7 +103,7 @@ class Board:
         chip.store(reg.MODE2, reg.PUSH_PULL)  # inverted outputs would make "off" a high line
         if not self._is_set_up():
             if not chip.read(reg.MODE1)[0] & reg.SLEEP:  # changing the rate stops the oscillator, even in mid-pulse
-                time.sleep(reg.COUNTS * reg.count_us(chip.read(reg.PRE_SCALE)[0], _SLOWEST_OSCILLATOR_HZ) / 1e6)
+                time.sleep(reg.COUNTS * reg.count_us(chip.read(reg.PRE_SCALE)[0], reg.SLOWEST_OSCILLATOR_HZ) / 1e6)
             self._set_rate()
             self.verify()
         chip.write(self._burst)

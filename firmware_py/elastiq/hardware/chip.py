@@ -7,7 +7,7 @@ from typing import Any
 from adafruit_bus_device.i2c_device import I2CDevice
 
 from elastiq.hardware import registers as reg
-from elastiq.hardware.faults import explain
+from elastiq.hardware.faults import BusFault, BusStuck, explain
 
 _ATTEMPTS = 3
 
@@ -54,6 +54,13 @@ class Chip:
         """The chip has no identity register, but its four group addresses are all but never changed."""
         return all(self.read(reg.SUBADR1 + index)[0] == value for index, value in enumerate(reg.POWER_ON_ADDRESSES))
 
+    def require_pca9685(self) -> None:
+        if not self.is_pca9685():
+            raise BusFault(
+                f"The device at {self.label} is not a PCA9685, or shares its address with another chip. "
+                "Power sensors also use 0x40: move one of the two with its address pads."
+            )
+
     def turn_off(self) -> None:
         """Every output low once its pulse has ended. It works in any mode, and leaves the ON counts as they are."""
         self.store(reg.ALL_LED_OFF_H, reg.FULL >> 8)
@@ -68,3 +75,20 @@ class Chip:
             except OSError as next_error:
                 error = next_error
         raise explain(self.label, error) from error
+
+
+def find_boards(i2c: Any, bus: int) -> list[int]:
+    """The addresses at which a PCA9685 answers, found by reading alone.
+
+    From 0x70 up lie the all-call address and bus multiplexers, which would take a register's number as a command.
+    """
+    found = []
+    for address in range(0x40, reg.ALL_CALL_ADDRESS):
+        try:
+            if Chip(i2c, address, describe(bus, address)).is_pca9685():
+                found.append(address)
+        except BusStuck:  # every other address would block for a second too
+            raise
+        except BusFault:
+            continue
+    return found

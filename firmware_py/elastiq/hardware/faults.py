@@ -11,13 +11,17 @@ class BusFault(ElastiqError):
     """A board cannot be reached."""
 
 
+class BusStuck(BusFault):
+    """No board on the bus can be reached, and each attempt blocks for a second."""
+
+
 class ChipReset(BusFault):
     """A board answers, but has lost its set-up."""
 
 
 def explain(label: str, error: OSError) -> BusFault:
     if error.errno == errno.ETIMEDOUT:
-        return BusFault(
+        return BusStuck(
             f"The bus to {label} is stuck: something holds SDA or SCL low. "
             "Check both wires for a short, then switch the Pi and the board off and on."
         )

@@ -1,7 +1,7 @@
 """How long a tick keeps the bus busy, and where in the period each channel's pulse starts."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from elastiq.hardware.registers import CHANNELS, COUNTS
 
@@ -9,6 +9,11 @@ BUS_SHARE = 0.75  # of a period; the rest is for the tick's own work, the kernel
 LONGEST_PULSE_US = 3000
 _CLOCKS_A_BYTE = 9
 _READ_BACK_CLOCKS = 2 * (4 * _CLOCKS_A_BYTE + 3)  # two registers: address, register, address, value; two starts, a stop
+
+
+def span(channels: Collection[int]) -> int:
+    """A burst covers every channel from the lowest in use to the highest."""
+    return max(channels, default=0) - min(channels, default=0) + 1
 
 
 def burst_s(channels: int, clock_hz: float) -> float:
