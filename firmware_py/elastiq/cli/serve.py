@@ -11,7 +11,9 @@ def command(
     simulate: Annotated[bool, typer.Option("--simulate", help="Drive emulated boards, not the I2C bus.")] = False,
     serial: Annotated[
         str | None,
-        typer.Option(metavar="PORT|pty", help="A serial device, or `pty` to make one; that is the default with no link."),
+        typer.Option(
+            metavar="PORT|pty", help="A serial device, or `pty` to make one; that is the default with no link."
+        ),
     ] = None,
     socket: Annotated[Path | None, typer.Option(help="A Unix socket to listen on.")] = None,
     baud: Annotated[int, typer.Option(min=1, help="The serial device's speed.")] = 115200,

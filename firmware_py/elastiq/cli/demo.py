@@ -1,0 +1,42 @@
+"""`elastiq demo`."""
+
+from typing import Annotated
+
+import typer
+
+from elastiq.errors import ElastiqError
+
+
+def command(robot: Annotated[str, typer.Argument(help="A robot file, or the name of a preset.")] = "braccio") -> None:
+    """Start the real service on emulated boards, send it a drawing over a pty, and judge it from the registers."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from elastiq.robot.load import load_robot
+
+    loaded = load_robot(robot)
+    console = Console(markup=False, highlight=False, soft_wrap=True)
+    with console.status("Fitting a drawing to the robot. The first run also compiles, which takes a while."):
+        from elastiq.demo.drawing import fit_drawing
+        from elastiq.demo.picture import plot
+        from elastiq.demo.run import draw
+
+        drawing = fit_drawing(loaded)
+    with Progress(console=console, transient=True) as progress:
+        task = progress.add_task("Drawing on emulated boards", total=1.0)
+        verdict = draw(loaded, drawing, lambda share: progress.update(task, completed=share))
+
+    pen, judged = ("body", "Its planted feet") if drawing.legged else ("tip", "It")
+    width_mm = 1000 * (verdict.pen_m[:, 0].max() - verdict.pen_m[:, 0].min())
+    console.print(plot(verdict.pen_m).encode(console.encoding, "replace").decode(console.encoding))
+    console.print(f"{loaded.name}: the path of the {pen}, {width_mm:.0f} mm across, from the chips' registers.")
+    console.print(
+        f"{judged} strayed {1000 * verdict.strays_m.mean():.2f} mm on average and {1000 * verdict.strays_m.max():.2f} "
+        f"mm at most, over {len(verdict.strays_m)} ticks. PWM steps alone can cause {1000 * verdict.rounding_m:.2f} mm."
+    )
+    if not verdict.passed:
+        raise ElastiqError(
+            f"the demo failed: {1000 * verdict.allowed_m:.2f} mm is allowed, and the furthest corner was missed by "
+            f"{1000 * verdict.missed_m:.2f} mm."
+        )
+    console.print("Passed.")

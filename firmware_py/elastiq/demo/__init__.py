@@ -1,0 +1,1 @@
+"""A drawing through the whole service on emulated boards, judged from their registers."""
