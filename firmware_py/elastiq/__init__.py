@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from elastiq.ik.obstacles import Capsule as Capsule
     from elastiq.ik.obstacles import Floor as Floor
     from elastiq.ik.obstacles import Sphere as Sphere
+    from elastiq.ik.polynomial.model import PolynomialModel as PolynomialModel
     from elastiq.ik.solver import Solver as Solver
     from elastiq.ik.unreachable import Unreachable as Unreachable
     from elastiq.kinematics.chain import Chain as Chain
@@ -28,6 +29,7 @@ _HOMES = {
     "ElastiqError": "elastiq.errors",
     "Floor": "elastiq.ik.obstacles",
     "LinearLimit": "elastiq.ik.limits",
+    "PolynomialModel": "elastiq.ik.polynomial.model",
     "Solver": "elastiq.ik.solver",
     "Sphere": "elastiq.ik.obstacles",
     "Unreachable": "elastiq.ik.unreachable",

@@ -37,6 +37,15 @@ def save(path: Path, key: str, arrays: Arrays) -> None:
     write_atomically(path, _MAGIC + hashlib.sha256(body).digest() + body)
 
 
+def require_replaceable(path: Path) -> None:
+    """Refuse to lose a file that is not a model, as a slip in a path would."""
+    with contextlib.suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                if not _MAGIC.startswith(file.read(len(_MAGIC))):
+                    raise InputError(f"{path}: exists, and is not a model file. Save the model under another name.")
+
+
 def load(path: Path, key: str | None = None) -> Arrays:
     """The arrays, writable and C-contiguous. Raises `InputError` if the file is damaged or has another key."""
     data = read_bytes(path, MAX_BYTES)

@@ -1,0 +1,106 @@
+"""A chain, a goal and limits, in the form that fitting needs."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from elastiq.arrays import Floats
+from elastiq.errors import InputError
+from elastiq.ik.limits import LinearLimit
+from elastiq.ik.polynomial import inputs
+from elastiq.ik.polynomial.evaluate import Parts
+from elastiq.ik.polynomial.sampling import latin_hypercube
+from elastiq.ik.problem import GOALS, pack_problem
+from elastiq.kinematics.chain import DRIVER, MULTIPLIER, SLIDES, Chain
+
+Progress = Callable[[float], None]  # told the fraction done
+
+_MOST_SAMPLES = 200_000
+
+
+class Task:
+    def __init__(
+        self,
+        chain: Chain,
+        goal: str | None = None,
+        limits: Sequence[LinearLimit] = (),
+        tool_axis: Sequence[float] | Floats = (0.0, 0.0, 1.0),
+    ) -> None:
+        goal = goal or natural_goal(chain)
+        if goal not in GOALS:
+            raise InputError(f"There is no goal {goal!r}. Use one of: {', '.join(GOALS)}.")
+        if len(tool_axis) != 3 or not 0.0 < math.hypot(*tool_axis) < math.inf:
+            raise InputError(f"The tool axis {tool_axis} must be a direction, such as (0, 0, 1).")
+        self.chain, self.goal = chain, goal
+        self.tool_axis = np.array(tool_axis, np.float64) / math.hypot(*tool_axis)
+        problem = pack_problem(chain, GOALS[goal], limits, 1e-5, 1e-5, self.tool_axis)
+        joints, sums = problem.table("joints"), problem.table("sums")
+        self.lower, self.upper, self.middle = joints["lower"], joints["upper"], joints["middle"]
+        self.half_range, self.periodic = joints["span"] / 2.0, np.isfinite(joints["dead_zone"])
+        self.sums = np.column_stack([sums["weights"][:, : len(joints)], sums["lower"], sums["upper"]])
+        moving = chain.mounts[:-1]
+        self.drives = np.zeros((len(moving), len(self.lower)))  # each moving joint's value per independent joint
+        self.drives[np.arange(len(moving)), moving[:, DRIVER].astype(int)] = moving[:, MULTIPLIER]
+        self.slides = self.drives[moving[:, SLIDES] != 0.0].any(axis=0)
+        self.link_lengths = np.linalg.norm(chain.mounts[1:, :3], axis=1)
+        self.travel_m = float(np.maximum(-self.lower, self.upper)[self.slides].sum())
+        self.per_metre = 3.0 / max(self.link_lengths.sum() + self.travel_m, 1e-3)
+
+    @functools.cached_property
+    def has_turret(self) -> bool:
+        """Whether the first joint turns all the rest as one, and swings the inputs' point clear of its own axis."""
+        if not (self.periodic[0] and self.drives[0, 0] == 1.0 and not self.drives[1:, 0].any()):
+            return False
+        poses, origin = self.chain.poses(self.sample(64, seed=0)), np.zeros((1, inputs.INPUTS))
+        return bool(np.median(inputs.centred_inputs(self.settings(inputs.TURRET, 1), poses, origin)[1][:, 0]) > 0.1)
+
+    @property
+    def best_kind(self) -> int:
+        return inputs.TURRET if self.has_turret else inputs.ANCHORED
+
+    def allows(self, q: Floats) -> NDArray[np.bool_]:
+        """Which rows keep to every limit."""
+        values = np.hstack([q, q @ self.sums[:, :-2].T])
+        lower, upper = np.append(self.lower, self.sums[:, -2]), np.append(self.upper, self.sums[:, -1])
+        return np.asarray(((lower - 1e-9 <= values) & (values <= upper + 1e-9)).all(axis=1))
+
+    def sample(self, count: int, seed: int) -> Floats:
+        """`count` rows of a Latin hypercube over the joint ranges, leaving out those that break a limit on a sum."""
+        drawn = count
+        while True:
+            q = latin_hypercube(self.middle - self.half_range, self.middle + self.half_range, drawn, seed)
+            q = q[self.allows(q)]
+            if len(q) >= count:
+                return q[:count]
+            if drawn >= max(_MOST_SAMPLES, 4 * count):
+                raise InputError("The limits on sums of joints leave almost no room to move. Check their bounds.")
+            drawn *= 2
+
+    def settings(self, kind: int, degree: int) -> Floats:
+        tool = self.chain.link_frames[-1]
+        settings = np.zeros(inputs.SETTINGS)
+        settings[[inputs.KIND, inputs.GOAL, inputs.DEGREE]] = kind, GOALS[self.goal], degree
+        settings[inputs.PER_METRE] = self.per_metre
+        settings[inputs.STRETCH] = self.link_lengths[: -1 if self.goal == "pose" else None].sum() + self.travel_m
+        settings[inputs.MOVEMENT_COST] = 1e-6
+        settings[inputs.FRAME : inputs.FRAME + 7] = self.chain.mounts[0, :7]
+        settings[inputs.ANCHOR : inputs.ANCHOR + 3] = -tool[:3, 3] @ tool[:3, :3]
+        settings[inputs.TOOL_AXIS : inputs.TOOL_AXIS + 3] = self.tool_axis
+        return settings
+
+    def parts(self, settings: Floats, centres: Floats, postures: Floats, projections: Floats, weights: Floats) -> Parts:
+        ranges = np.array([self.lower, self.upper, self.periodic])
+        return Parts(settings, self.chain.mounts, ranges, self.sums, centres, postures.T, projections, weights)
+
+
+def natural_goal(chain: Chain) -> str:
+    """Position for a chain that has no joint left once its tip is placed, such as a leg of three; otherwise pose."""
+    joints = len(chain.joint_names)
+    if joints > 3:
+        return "pose"
+    q = 0.3 + 0.4 * np.arange(joints)  # any posture that is not special
+    changes = chain.poses(q + 1e-6 * np.eye(joints))[:, :3] - chain.poses(q)[:, :3]
+    return "position" if np.linalg.matrix_rank(changes / 1e-6, tol=1e-4 * chain.reach_m + 1e-9) == joints else "pose"
