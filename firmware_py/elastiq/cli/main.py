@@ -34,7 +34,8 @@ def main() -> None:
     app.callback(no_args_is_help=True)(_overview)
     for other, summary in COMMANDS.items():
         function = import_module(f"elastiq.cli.{name}").command if other == name else lambda: None
-        app.command(other, short_help=summary)(function)
+        settings = {"ignore_unknown_options": other == "solve"}  # or -120 would be read as an option
+        app.command(other, short_help=summary, context_settings=settings)(function)
     try:
         app(prog_name="elastiq")
     except ElastiqError as error:

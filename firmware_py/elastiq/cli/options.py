@@ -1,0 +1,10 @@
+"""The arguments that `solve` and `fit` share."""
+
+from typing import Annotated
+
+import typer
+
+RobotOrUrdf = Annotated[str, typer.Argument(help="A robot file, the name of a preset, or a URDF or xacro file.")]
+LimbName = Annotated[str | None, typer.Option(help="Which limb of a robot file, if it has several.")]
+TipLink = Annotated[str | None, typer.Option(help="A URDF's end link, if it has several.")]
+BaseLink = Annotated[str | None, typer.Option(help="A URDF's base link, if not its root.")]
