@@ -2,13 +2,19 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint clean
+.PHONY: demo test test-systemd test-aarch64 lint clean
 
 demo: $(VENV)/.core
 	$(BIN)/elastiq demo
 
 test: $(VENV)/.with-test
 	$(BIN)/pytest
+
+test-systemd: $(VENV)/.with-test
+	$(BIN)/pytest -m systemd tests/deploy
+
+test-aarch64:
+	tests/deploy/on_aarch64.sh tests/kinematics tests/ik tests/service tests/hardware
 
 lint: $(VENV)/.with-lint $(VENV)/.with-view
 	$(BIN)/ruff check .

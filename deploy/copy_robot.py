@@ -1,0 +1,53 @@
+"""For install.sh: copy_robot.py ROBOT TARGET puts a robot file or preset, and its URDF, where the service reads it."""
+
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import tomlkit
+
+from elastiq.errors import ElastiqError
+from elastiq.files import write_atomically
+from elastiq.robot.load import load_robot
+
+
+def copy_robot(name: str, target: Path) -> None:
+    source = load_robot(name).path
+    document = tomlkit.parse(source.read_text(encoding="utf-8-sig"))
+    files = {}
+    if "urdf" in document:
+        urdf = source.parent / str(document["urdf"])
+        document["urdf"] = urdf.name
+        files[urdf.name] = urdf.read_bytes()
+    files[target.name] = tomlkit.dumps(document).encode()
+    _require_complete(files, target.name)
+
+    stamp = time.strftime("%Y%m%d-%H%M%S")
+    for file_name, content in files.items():
+        path = target.with_name(file_name)
+        if path.exists() and path.read_bytes() != content:
+            write_atomically(backup := path.with_name(f"{file_name}.{stamp}.bak"), path.read_bytes())
+            print(f"The old {file_name} is kept as {backup}")
+        write_atomically(path, content)
+        path.chmod(0o664)
+
+
+def _require_complete(files: dict[str, bytes], robot_name: str) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        for file_name, content in files.items():
+            Path(folder, file_name).write_bytes(content)
+        try:
+            load_robot(Path(folder, robot_name))
+        except ElastiqError as error:
+            raise ElastiqError(
+                "The robot's URDF needs other files, which are not copied. Make one file of it with "
+                f"`xacro FILE.xacro > robot.urdf`, and name that in the robot file. ({error})"
+            ) from error
+
+
+if __name__ == "__main__":
+    try:
+        copy_robot(sys.argv[1], Path(sys.argv[2]))
+    except ElastiqError as error:
+        sys.exit(f"install.sh: {error}")

@@ -1,0 +1,18 @@
+#!/usr/bin/env bash
+# on_aarch64.sh [PYTEST ARGUMENTS...] runs tests on a Pi's instruction set under qemu, with the pinned versions.
+# SUITE is bookworm (Python 3.11) or trixie (3.13). It shows that results are right there, and nothing about speed.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+suite=${SUITE:-bookworm}
+machine=$PWD/build/aarch64-$suite
+recipe=../shared/recipes/qemu-aarch64.sh
+[[ -f $recipe ]] || { echo "skipped: $recipe is absent"; exit; }
+
+if ! cmp --silent deploy/constraints.txt "$machine/constraints.txt"; then
+  oracles=(adafruit-circuitpython-ina219 adafruit-circuitpython-ina260 hypothesis pytest scikit-learn scipy yourdfpy)
+  rm -rf "$machine"
+  tests/deploy/wheelhouse.sh "$machine/wheels" "$([[ $suite == trixie ]] && echo 3.13 || echo 3.11)" aarch64 "${oracles[@]}"
+  bash $recipe "$machine" "$suite" --no-deps "$machine"/wheels/*.whl
+  cp deploy/constraints.txt "$machine"
+fi
+PYTHONPATH=$PWD/firmware_py ELASTIQ_CACHE_DIR=$machine/cache OPENBLAS_NUM_THREADS=1 exec "$machine/python" -m pytest "$@"

@@ -1,0 +1,206 @@
+"""The installer's result under real systemd, on an emulated chip that outlives the process: `make test-systemd`."""
+
+import os
+import re
+import shutil
+
+import pytest
+
+from tests.deploy.box import RECIPE, Box
+
+pytestmark = [
+    pytest.mark.systemd,
+    pytest.mark.skipif(
+        not (RECIPE.exists() and os.geteuid() == 0 and shutil.which("debootstrap")),
+        reason="needs root, debootstrap and the systemd box's recipe",
+    ),
+]
+
+INSTALL = "SUDO_USER=maker /src/deploy/install.sh"
+ROBOT = "/etc/elastiq/robot.toml"
+CONFIG, CMDLINE = "dtparam=audio=on\n[cm4]\notg_mode=1\n", "console=serial0,115200 console=tty1 rootwait\n"
+CACHED = "find /var/cache/elastiq -type f -printf '%p %T@\\n' | sort"
+SERVOS = 6
+
+# Once /run/elastiq/hang appears, the loop's next write never returns. The service's other threads run on.
+HANG = """
+import os, time
+from elastiq.hardware.emulated import EmulatedBus
+write = EmulatedBus.writeto
+def hanging_write(*arguments, **options):
+    if os.path.exists("/run/elastiq/hang"):
+        os.unlink("/run/elastiq/hang")
+        time.sleep(3600)
+    write(*arguments, **options)
+EmulatedBus.writeto = hanging_write
+"""
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    box = Box(tmp_path_factory.mktemp("box"))
+    box.write("/boot/firmware/config.txt", CONFIG)
+    box.write("/boot/firmware/cmdline.txt", CMDLINE)
+    box.write("/opt/hang/sitecustomize.py", HANG)
+    box.start()
+    try:
+        box.run("groupadd --system i2c; useradd --create-home maker; useradd stranger")
+        box.first_words = box.run(f"{INSTALL} --simulate --robot braccio")
+        box.robot, box.settings = box.read(ROBOT), box.read("/etc/default/elastiq")
+        yield box
+    finally:
+        box.stop()
+
+
+@pytest.fixture
+def box(installed):
+    installed.run("systemctl stop elastiq elastiq-release; systemctl reset-failed; rm -rf /run/elastiq")
+    installed.write(ROBOT, installed.robot)
+    installed.write("/etc/default/elastiq", installed.settings)
+    return installed
+
+
+def send(box, *lines, user="maker"):
+    box.write("/opt/job.gcode", "\n".join([*lines, ""]))
+    return box.attempt(f"runuser -u {user} -- elastiq send /opt/job.gcode")
+
+
+def start_and_move(box, hold=False):
+    if hold:
+        box.write(ROBOT, f"{box.robot}\n[safety]\nhold_through_crash = true\n")
+    box.run("systemctl start elastiq")
+    done = send(box, "M17", "$POSE=ready", "G91", "G1 Z20 F3000", "M400")
+    assert done.returncode == 0, done.stdout + done.stderr + box.journal()
+    assert len(box.pulses_us()) == SERVOS
+    return box.pulses_us()
+
+
+def kill(box):
+    box.run("systemctl kill --kill-whom=main --signal=SIGKILL elastiq")
+
+
+def wait_for_restart(box, count=1):
+    box.wait_for(lambda: box.service("NRestarts") == str(count) and box.service("ActiveState") == "active")
+
+
+def test_it_starts_with_everything_compiled_serves_a_job_and_parks_when_stopped(box):
+    assert "Elastiq is running" in box.first_words
+    assert box.run("systemctl is-enabled elastiq") == "enabled"
+    compiled = box.run(CACHED)
+    start_and_move(box)
+    assert box.run(CACHED) == compiled
+    box.run("systemctl stop elastiq")
+    assert (box.service("Result"), box.pulses_us()) == ("success", [])
+    box.run("systemctl start elastiq")
+    assert send(box, "M17", "M400").returncode == 0  # no confirmation is wanted, so it was left at park
+
+
+def test_it_runs_unprivileged_with_one_real_time_thread_and_a_socket_for_its_group_alone(box):
+    start_and_move(box)
+    threads = box.run(f"ps -L -o user=,cls= -p {box.service('MainPID')}").splitlines()
+    assert {thread.split()[0] for thread in threads} == {"elastiq"}
+    if box.attempt("chrt --fifo 1 true").returncode == 0:  # some containers allow nobody that
+        assert [thread.split()[1] for thread in threads].count("FF") == 1
+    assert send(box, "M400", user="stranger").returncode != 0
+    assert {"i2c", "dialout"} <= set(box.run("id -Gn elastiq").split())
+    box.run("systemd-analyze verify --recursive-errors=no /etc/systemd/system/elastiq*.service")
+    box.run("systemd-analyze security --threshold=25 elastiq.service")
+
+
+@pytest.mark.parametrize(("fault", "result"), [("kill", "signal"), ("hang", "watchdog")])
+def test_after_a_crash_or_a_hung_loop_the_outputs_are_released_and_it_returns_disabled(box, fault, result):
+    box.write("/etc/default/elastiq", f"{box.settings}PYTHONPATH=/opt/hang\n")
+    start_and_move(box)
+    run = box.service("InvocationID")
+    kill(box) if fault == "kill" else box.run("touch /run/elastiq/hang")
+    wait_for_restart(box)
+    log = box.run(f"journalctl --output cat INVOCATION_ID={run} + _SYSTEMD_INVOCATION_ID={run}")
+    assert re.search(rf"address 0x40: off.*Failed with result '{result}'", log, re.DOTALL), log
+    assert box.pulses_us() == []
+    assert send(box, "M17").returncode != 0  # the arm has dropped, and must not snap to park unannounced
+    assert box.pulses_us() == []
+
+
+def test_the_outputs_are_released_even_if_the_robot_file_has_since_been_broken(box):
+    start_and_move(box)
+    box.write(ROBOT, "[[[")
+    kill(box)
+    box.wait_for(lambda: box.pulses_us() == [])
+
+
+def test_servos_can_hold_through_a_crash_without_a_twitch(box):
+    held = start_and_move(box, hold=True)
+    kill(box)
+
+    def back():
+        assert box.pulses_us() == held
+        return box.service("NRestarts") == "1" and box.service("ActiveState") == "active"
+
+    box.wait_for(back)
+    assert send(box, "$X", "G4 P0.3").returncode == 0
+    assert box.pulses_us() == held
+    box.run("systemctl stop elastiq")
+    assert box.pulses_us() == []
+
+
+@pytest.mark.parametrize("ending", ["systemd gives up", "stopped while waiting", "restart fails"])
+def test_held_servos_are_released_if_the_service_does_not_return(box, ending):
+    start_and_move(box, hold=True)
+    if ending == "restart fails":
+        box.write(ROBOT, "[[[")
+    kill(box)
+    if ending == "stopped while waiting":
+        box.wait_for(lambda: box.service("SubState") == "auto-restart" or box.service("NRestarts") == "1")
+        box.run("systemctl stop elastiq")
+    if ending == "systemd gives up":
+        for restarts in range(1, int(box.service("StartLimitBurst"))):
+            wait_for_restart(box, restarts)
+            assert len(box.pulses_us()) == SERVOS
+            kill(box)
+    box.wait_for(lambda: box.pulses_us() == [])
+
+
+def test_a_person_is_refused_the_board_but_can_release_it_for_good(box):
+    start_and_move(box)
+    as_person = "runuser -u maker -- env ELASTIQ_SIM_DIR=/run/elastiq/boards elastiq"
+    refused = box.attempt(f"{as_person} serve {ROBOT} --simulate")
+    assert f"process {box.service('MainPID')}" in refused.stderr
+    assert len(box.pulses_us()) == SERVOS
+    box.run(f"{as_person} release --simulate")
+    box.wait_for(lambda: send(box, "G91", "G1 Z-1 F3000", "M400").returncode != 0)
+    assert (box.pulses_us(), box.service("NRestarts")) == ([], "0")
+    assert send(box, "$X", "M17 P1", "M400").returncode == 0
+    assert len(box.pulses_us()) == SERVOS
+
+
+def test_boot_files_are_edited_only_with_consent_and_only_once(box):
+    assert "Left /boot/firmware/config.txt as it is" in box.first_words
+    assert box.read("/boot/firmware/config.txt") == CONFIG
+    assert "sudo reboot" in box.run(f"{INSTALL} --yes --serial uart")
+    edited = box.read("/boot/firmware/config.txt")
+    assert {"dtparam=i2c_arm_baudrate=400000", "enable_uart=1"} <= set(edited.split())
+    assert box.read("/boot/firmware/cmdline.txt") == "console=tty1 rootwait\n"
+    words = box.run(f"{INSTALL} --yes --no-simulate")
+    assert "needs this change" not in words and "elastiq calibrate" in words
+    assert box.read("/boot/firmware/config.txt") == edited
+    assert "ELASTIQ_OPTIONS=--serial /dev/serial0\n" in box.read("/etc/default/elastiq")
+
+
+def test_an_upgrade_and_then_removal_keep_the_calibration(box):
+    box.run(f"runuser -u maker -- sed -i 's/544/560/' {ROBOT}")
+    calibrated = box.read(ROBOT)
+    start_and_move(box)
+    box.run("sed -i 's/^__version__ = .*/__version__ = \"99.0\"/' /src/firmware_py/elastiq/__init__.py")
+    box.run(f"mv /wheels /unreachable; {INSTALL} && exit 1; mv /unreachable /wheels")
+    assert len(box.pulses_us()) == SERVOS  # an upgrade that fails leaves the robot alone
+
+    box.run(f"{INSTALL} --robot braccio")
+    assert box.run("elastiq --version; ls /opt/elastiq/versions | wc -l") == "elastiq 99.0\n1"
+    assert (box.service("ActiveState"), box.read(ROBOT)) == ("active", calibrated)
+    assert send(box, "M17", "M400").returncode == 0
+
+    box.run(f"{INSTALL} --uninstall --yes; {INSTALL} --uninstall")
+    assert box.read("/boot/firmware/config.txt") == CONFIG
+    assert box.read(ROBOT) == calibrated
+    left = box.run("find /etc /opt /usr/local /var/cache /run -name 'elastiq*' ! -name '*.lock'; ! id elastiq")
+    assert left == "/etc/elastiq"
