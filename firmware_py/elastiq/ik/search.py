@@ -26,7 +26,7 @@ MANNERS = [
 ]
 REFUSED = -1  # less the row's number, if it is one row that is not sound
 
-_QUICK_STARTS = 8  # then the search turns patient, and lets other threads run
+QUICK_STARTS = 8  # then the search turns patient, and lets other threads run
 _QUICK_ROWS = 16
 _RIVAL_STARTS = 24  # tried for an answer nearer to the caller's start
 
@@ -62,16 +62,16 @@ def _search(problem: Problem, work: Work, start: Table[float], has_start: bool) 
     describe_target(problem, work)
     cell = find_cell(problem, work)
     offset = subtract(work.target.position, problem.shoulder)
-    starts = problem.max_starts if dot(offset, offset) <= problem.reach * problem.reach else _QUICK_STARTS
+    starts = problem.max_starts if dot(offset, offset) <= problem.reach * problem.reach else QUICK_STARTS
     solved, least = False, math.inf
     for attempt in range(starts):
         if attempt < problem.branches:
             predict(problem, work, cell, attempt)
         else:
             scatter(problem, work, attempt - problem.branches)
-        if attempt == _QUICK_STARTS and not work.thread:
+        if attempt == QUICK_STARTS and not work.thread:
             work.thread = release_gil()
-        if relax(problem, work, problem.manners[EXPLORE if attempt < _QUICK_STARTS else PERSIST]):
+        if relax(problem, work, problem.manners[EXPLORE if attempt < QUICK_STARTS else PERSIST]):
             if not has_start:
                 return True
             movement = _movement(problem, work, start)

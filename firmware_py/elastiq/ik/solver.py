@@ -25,6 +25,9 @@ from elastiq.ik.structs import Packed
 from elastiq.ik.targets import refusal, target_array
 from elastiq.kinematics.chain import Chain, as_floats
 
+if TYPE_CHECKING:
+    from elastiq.ik.elastic.history import History
+
 METHODS = ("hybrid", "elastic", "polynomial")
 RELAXATIONS = ("equilibrium", "gradient", "force", "correction", "piecewise")
 
@@ -135,6 +138,16 @@ class Solver:
             return str(refusal(pose, "The target"))
         return str(self._diagnosis.unreachable(pose, nearest[0]))
 
+    def history(self, target: ArrayLike, start: ArrayLike | None = None) -> "History":
+        """The links' poses and distortions, sweep by sweep: from `start`, or from the first start that succeeds."""
+        from elastiq.ik.elastic.history import record
+
+        target, start = target_array(target, self.goal, many=False), None if start is None else self._start(start)
+        self._prepare()
+        if kernel()(self._memory, SEARCH_ONE, target, start, empty(self._joint_count)) < 0:
+            raise refusal(target, "The target")
+        return record(self.chain, self.problem, self.relaxation, target.ravel(), start)
+
     def first_contact(self, q_rows: ArrayLike) -> str | None:
         """The first link and obstacle to touch on the straight joint-space segments between the rows, if any do."""
         return self._collisions.first_contact(self._starts(q_rows)) if self._collisions else None
@@ -154,7 +167,12 @@ class Solver:
                 if self.method == "hybrid":
                     self.problem = with_cells(self.problem, self.chain)
                 self._memory = self.problem.memory
-                self._run = kernel()
+                if self.relaxation == "equilibrium":
+                    self._run = kernel()
+                else:
+                    from elastiq.ik.elastic.link_by_link import LinkByLink
+
+                    self._run = LinkByLink(self.problem, self.relaxation)
 
     def _run_once_ready(self, _: Floats, *arguments: Any) -> int:
         self._prepare()

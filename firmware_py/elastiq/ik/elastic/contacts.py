@@ -13,7 +13,7 @@ _BISECTIONS = 30
 
 
 @step(forceinline=True)
-def _ends(link: Link, work: Work) -> tuple[Vector, Vector]:
+def link_ends(link: Link, work: Work) -> tuple[Vector, Vector]:
     first, second = work.bodies[link.start_body], work.bodies[link.end_body]
     return add(first.origin, rotate(first.turn, link.start)), add(second.origin, rotate(second.turn, link.end))
 
@@ -80,7 +80,7 @@ def separation(problem: Problem, work: Work, contact: Contact) -> tuple[float, V
     """A contact's clearance (negative in overlap), the link's nearest point, and the way to push that point."""
     base = work.bodies[0]
     base.turn, base.origin = (1.0, 0.0, 0.0, 0.0), (0.0, 0.0, 0.0)
-    start, end = _ends(problem.links[contact.link], work)
+    start, end = link_ends(problem.links[contact.link], work)
     along = subtract(end, start)
     solid = problem.solids[contact.other]
     if not contact.other_is_link and solid.kind == FLOOR:
@@ -89,7 +89,7 @@ def separation(problem: Problem, work: Work, contact: Contact) -> tuple[float, V
     elif not contact.other_is_link and solid.kind == BOX:
         distance, s, normal = _from_box(start, along, solid, contact.distance + _NEAR_M)
     else:
-        first, last = _ends(problem.links[contact.other], work) if contact.other_is_link else (solid.start, solid.end)
+        first, last = link_ends(problem.links[contact.other], work) if contact.other_is_link else (solid.start, solid.end)
         distance, s, normal = _from_line(start, along, first, subtract(last, first))
     return distance - contact.distance, add(start, scale(along, s)), normal
 

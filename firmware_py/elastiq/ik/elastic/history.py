@@ -1,0 +1,131 @@
+"""A relaxation sweep by sweep: where each link is, and how distorted each joint."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from elastiq.arrays import Floats
+from elastiq.errors import InputError
+from elastiq.ik.elastic.link_by_link import LinkByLink
+from elastiq.ik.elastic.link_sweep import GIVEN_START, LinkRecord
+from elastiq.ik.problem import kernel
+from elastiq.ik.search import EXPLORE, FOLLOW, PERSIST, QUICK_STARTS
+from elastiq.ik.structs import Packed, layout
+from elastiq.kinematics.chain import SLIDES, Chain
+
+
+class Distortions(NamedTuple):
+    """Each has a row for each moment and a column for each moving joint, and no unit.
+
+    Lengths are shares of the chain's mean link length, and angles are in radians.
+    """
+
+    length: Floats
+    bend: Floats
+    twist: Floats
+    limit: Floats
+    obstacle: Floats
+
+    @property
+    def total(self) -> Floats:
+        """The whole chain's, at each moment."""
+        total: Floats = np.sum(self, axis=(0, 2))
+        return total
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """Moment 0 is the start, moment 1 has the end link pinned on the target, and moment n + 1 follows sweep n."""
+
+    chain: Chain
+    relaxation: str
+    solved: bool
+    q: Floats  # the answer, or where this start came nearest
+    _records: NDArray[Any]
+
+    @property
+    def sweeps(self) -> int:
+        return len(self._records) - 2
+
+    @property
+    def poses(self) -> Floats:
+        """(moments, moving joints, 4, 4): the pose of the link that each joint moves, as URDF places that link's frame."""
+        poses = np.zeros((*self._records.shape, 4, 4))
+        poses[..., :3, :3] = self._rotated(np.eye(3)[:, None, None]).transpose(1, 2, 3, 0)
+        poses[..., :3, 3], poses[..., 3, 3] = self._records["origin"], 1.0
+        moved = [self.chain.links.index(joint.child) for joint in self.chain.moving_joints]
+        in_urdf_frames: Floats = poses @ self.chain.link_frames[moved]
+        return in_urdf_frames
+
+    @property
+    def points(self) -> Floats:
+        """(moments, moving joints + 2, 3): the base, each joint and the tip, for drawing the chain as a line."""
+        origins = self._records["origin"]
+        tips = origins[:, -1:] + self._rotated(self.chain.mounts[-1, :3])[:, -1:]
+        return np.concatenate([np.zeros_like(tips), origins, tips], axis=1)
+
+    def distortions(self, measure: Literal["angle", "manhattan"] = "angle") -> Distortions:
+        """A joint's two halves should share an origin and an axis. They are compared by angle or by Manhattan distance.
+
+        An axis that runs along its link is bent when it strays, one across its link is twisted, and others are both.
+        """
+        if measure not in ("angle", "manhattan"):
+            raise InputError(f"The measure must be 'angle' or 'manhattan'; got {measure!r}.")
+        records, mounts = self._records, self.chain.mounts
+        norm = 2 if measure == "angle" else 1
+        apart = records["origin"] - records["seat"] - records["slide"][..., None] * records["seat_axis"]
+        stray = np.linalg.norm(self._rotated(np.array([0.0, 0.0, 1.0])) - records["seat_axis"], norm, axis=-1)
+        if measure == "angle":
+            stray = 2.0 * np.arcsin(np.minimum(stray / 2.0, 1.0))
+        spans = mounts[1:, :3]
+        lengthwise = (spans[:, 2] ** 2 + 1e-30) / ((spans**2).sum(axis=1) + 1e-30)
+        slides, twist = mounts[:-1, SLIDES] != 0.0, np.abs(records["twist"])
+        mean_length = self.chain.reach_m / len(spans) or 1.0
+        return Distortions(
+            length=np.linalg.norm(apart, norm, axis=-1) / mean_length,
+            bend=stray * lengthwise + slides * twist * (1.0 - lengthwise),
+            twist=stray * (1.0 - lengthwise) + slides * twist * lengthwise,
+            limit=np.where(slides, np.abs(records["slide"]) / mean_length, twist),
+            obstacle=records["overlap"] / mean_length,
+        )
+
+    def _rotated(self, vector: Floats) -> Floats:
+        """A vector turned by each record's quaternion."""
+        w, u = self._records["turn"][..., :1], self._records["turn"][..., 1:]
+        rotated: Floats = vector + 2.0 * np.cross(u, np.cross(u, vector) + w * vector)
+        return rotated
+
+
+def record(chain: Chain, problem: Packed, relaxation: str, target: Floats, start: Floats | None) -> History:
+    """From `start`, or else from the first of the solver's own starts that gives an answer, or else from its first."""
+    links = LinkByLink(problem, "force" if relaxation == "equilibrium" else relaxation)
+    numbers = links.start_numbers(target) if start is None else [GIVEN_START]
+
+    def states(start: Floats | None, number: int, sweeps: int) -> NDArray[Any]:
+        records = np.empty((sweeps + 2, len(chain.moving_joints), layout(LinkRecord).itemsize // 8))
+        links.relax(target, start, number, sweeps, records)
+        return records.view(layout(LinkRecord))[..., 0]
+
+    if relaxation != "equilibrium":
+        attempts = (links.relax(target, start, number) for number in numbers)
+        attempt = next((each for each in attempts if each.solved), None) or links.relax(target, start, numbers[0])
+        return History(chain, relaxation, attempt.solved, attempt.q, states(start, attempt.number, attempt.sweeps))
+
+    def sweep(number: int, max_sweeps: int | None = None) -> Floats:
+        """Joint values, then the signed count of `search.run`."""
+        task = FOLLOW if number == GIVEN_START else EXPLORE if number < QUICK_STARTS else PERSIST
+        manners, out = problem.table("manners").copy(), np.empty((1, len(chain.joint_names) + 1))
+        if max_sweeps is not None:
+            manners["max_sweeps"] = max_sweeps
+        limited = problem.but(manners=manners)
+        kernel()(limited.memory, task, target[None], links.relax(target, start, number, 0).q[None], out)
+        return out.ravel()
+
+    # The equilibrium sweep keeps no record, which would slow it. So it is run again, one sweep further each time.
+    number = next((number for number in numbers if sweep(number)[-1] > 0.0), numbers[0])
+    outcome = sweep(number)
+    moments = [states(sweep(number, sweeps)[:-1], GIVEN_START, 0) for sweeps in range(int(abs(outcome[-1])))]
+    records = np.concatenate([moments[0][:1], *(moment[1:] for moment in moments)])
+    return History(chain, relaxation, bool(outcome[-1] > 0.0), outcome[:-1], records)

@@ -1,0 +1,155 @@
+"""The patent's sweep: pin the end link on the target, then relax one link at a time until no distortion is left."""
+
+import math
+
+from elastiq.arrays import Floats
+from elastiq.ik.elastic.goals import read_target
+from elastiq.ik.elastic.link_gaps import (
+    ZERO,
+    ElasticChain,
+    feel_obstacles,
+    keep_limits,
+    measure_gap,
+    place,
+    read_joints,
+)
+from elastiq.ik.elastic.link_moves import correct_directly, descend_gradient, yield_to_force
+from elastiq.ik.elastic.link_piecewise import minimise_piecewise
+from elastiq.ik.elastic.links import seat_links
+from elastiq.ik.elastic.model import Problem, Work
+from elastiq.ik.elastic.sweep import relax
+from elastiq.ik.guesses import describe_target, find_cell, predict, scatter
+from elastiq.ik.search import CHECK
+from elastiq.ik.structs import Struct, scratch, view
+from elastiq.jit import kernel, step
+from elastiq.kinematics.quaternion import Quaternion, dot, multiply, normalise
+from elastiq.kinematics.tree import Vector
+
+GRADIENT, FORCE, CORRECTION, PIECEWISE = range(4)
+GIVEN_START = -1
+
+_LINKS_PER_REACH = 8.0  # a gap of this share of the chain's length counts as one radian
+_GAIN = 0.64  # what `patience` sweeps must multiply the energy by
+_GRID_TURN = 0.61, 0.37, 0.53, 0.46  # any large turn that is no simple fraction of a revolution
+
+
+class LinkRecord(Struct):
+    """One link at one moment, and the joint that holds it to its parent. Lengths are in metres."""
+
+    turn: Quaternion
+    origin: Vector
+    seat: Vector
+    seat_axis: Vector
+    twist: float  # about that axis, where the joint's limits or its kind forbid it
+    slide: float  # along it, past a sliding joint's limits
+    overlap: float
+
+
+@step()
+def _relax_link(problem: Problem, chain: ElasticChain, relaxation: int, link: int, outwards: bool) -> None:
+    if relaxation == GRADIENT:
+        descend_gradient(problem, chain, link)
+    elif relaxation == FORCE:
+        yield_to_force(problem, chain, link)
+    elif relaxation == CORRECTION:
+        correct_directly(problem, chain, link, outwards)
+    else:
+        minimise_piecewise(problem, chain, link)
+
+
+@step()
+def sweep_links(problem: Problem, chain: ElasticChain, relaxation: int) -> None:
+    """Steps 2 to 5 of the patent: towards the base, the base link, back again, and what the goal leaves the end link."""
+    end = problem.mount_count
+    for link in range(end - 1, 1, -1):
+        _relax_link(problem, chain, relaxation, link, False)
+    for link in range(1, end + 1):
+        _relax_link(problem, chain, relaxation, link, True)
+    read_joints(problem, chain)
+    chain.grid = normalise(multiply(chain.grid, _GRID_TURN))
+
+
+@step()
+def _energy(problem: Problem, chain: ElasticChain) -> float:
+    total, gap = 0.0, chain.inner
+    for joint in range(problem.mount_count):
+        measure_gap(problem, chain, joint, gap)
+        total += dot(gap.stretch, gap.stretch) + dot(gap.turn, gap.turn)
+    return total
+
+
+@step()
+def _record(problem: Problem, chain: ElasticChain, records: Floats, row: int) -> None:
+    if row < len(records):
+        for joint in range(problem.mount_count):
+            record, body, gap = view(LinkRecord, records[row, joint]), chain.work.bodies[joint + 1], chain.inner
+            feel_obstacles(problem, chain, joint + 1)
+            record.turn, record.origin, record.seat, record.seat_axis = body.turn, body.origin, gap.seat, gap.seat_axis
+            slides = problem.mounts[joint].slides
+            record.twist = 2.0 * math.asin(min(abs(dot(gap.turn, gap.seat_axis)) / 2.0, 1.0)) if slides else gap.excess
+            record.slide = gap.excess if slides else 0.0
+            record.overlap = math.sqrt(chain.load.energy) / chain.per_metre
+
+
+@step()
+def _choose_start(problem: Problem, work: Work, q: Floats, attempt: int) -> None:
+    """The same starts, in the same order, as the equilibrium sweep's."""
+    if attempt == GIVEN_START:
+        for j in range(problem.joint_count):
+            work.q[j] = q[j]
+    elif attempt < problem.branches:
+        describe_target(problem, work)
+        predict(problem, work, find_cell(problem, work), attempt)
+    else:
+        scatter(problem, work, attempt - problem.branches)
+
+
+@kernel(nogil=True)
+def relax_links(
+    memory: Floats,
+    relaxation: int,
+    target: Floats,
+    q: Floats,
+    attempt: int,
+    max_sweeps: int,
+    patience: int,
+    records: Floats,
+) -> tuple[bool, int, float]:
+    """Relax from one start. Returns whether that gave an answer, the number of sweeps, and the rigid chain's distortion.
+
+    `q` is left holding the answer or the nearest miss. The rows of `records` get the chain at rest, then with its end
+    link pinned, then after each sweep.
+    """
+    problem, chain, rigid = view(Problem, memory), scratch(ElasticChain), scratch(Work)
+    work, end = chain.work, problem.mount_count
+    for each in (work, rigid):
+        read_target(problem, target, len(target), each.target)
+    chain.per_metre = _LINKS_PER_REACH / (problem.reach if problem.reach > 2.0 * problem.position_tolerance else 1.0)
+    chain.wraps, chain.grid = attempt != GIVEN_START, (1.0, 0.0, 0.0, 0.0)
+    work.bodies[0].turn, work.bodies[0].origin = chain.grid, ZERO
+    _choose_start(problem, work, q, attempt)
+    keep_limits(problem, chain)
+    seat_links(problem, work)
+    _record(problem, chain, records, 0)
+    place(problem, chain, end, work.bodies[end].turn, work.bodies[end].origin)
+
+    solved, sweeps, nearest, least_energy, energy_to_beat = False, 0, math.inf, math.inf, math.inf
+    while True:
+        _record(problem, chain, records, sweeps + 1)
+        for j in range(problem.joint_count):
+            rigid.q[j] = work.q[j]
+        solved = relax(problem, rigid, problem.manners[CHECK])  # this manner makes no sweep
+        if solved or rigid.distortion < nearest:
+            nearest = rigid.distortion
+            for j in range(problem.joint_count):
+                q[j] = rigid.q[j]
+        if sweeps % patience == 0:
+            if not least_energy <= energy_to_beat:
+                break
+            energy_to_beat = _GAIN * least_energy
+        if solved or sweeps == max_sweeps:
+            break
+        sweep_links(problem, chain, relaxation)
+        sweeps += 1
+        least_energy = min(least_energy, _energy(problem, chain))
+    return solved, sweeps, nearest
