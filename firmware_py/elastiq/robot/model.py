@@ -47,6 +47,9 @@ class Servo:
         order = np.argsort(self.pulses_us)
         return np.interp(widths_us, np.take(self.pulses_us, order), np.take(self.degrees, order))
 
+    def pulse_at(self, degrees: float) -> float:
+        return float(np.interp(degrees, self.degrees, self.pulses_us))
+
 
 @dataclass(frozen=True)
 class Limit:

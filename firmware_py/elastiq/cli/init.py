@@ -1,0 +1,61 @@
+"""`elastiq init`: write a first robot file."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from elastiq.errors import InputError
+
+
+def command(
+    file: Annotated[Path, typer.Argument(help="The robot file to write.")] = Path("robot.toml"),
+    preset: Annotated[
+        str | None, typer.Option(help="Copy a preset: arm6, braccio, eezybotarm, hexapod, leg, mearm or spotmicro.")
+    ] = None,
+    urdf: Annotated[Path | None, typer.Option(help="Take the joints from this URDF or xacro file.")] = None,
+    tip: Annotated[list[str] | None, typer.Option(help="With --urdf: the link that a limb steers. Repeatable.")] = None,
+    lengths: Annotated[
+        str | None,
+        typer.Option(help="An arm's shoulder height, then each link from axis to axis, in mm: 70,120,120,90."),
+    ] = None,
+    goal: Annotated[str | None, typer.Option(help="What a target fixes: position, pitch, axis or pose.")] = None,
+) -> None:
+    """Write a commented robot file from a preset, a URDF, or lengths measured with a ruler."""
+    from elastiq.calibrate import scaffold
+    from elastiq.files import read_text, write_atomically
+    from elastiq.robot.checks import require_known
+    from elastiq.robot.load import MAX_FILE_BYTES, parse_robot
+    from elastiq.robot.presets import preset_paths
+
+    presets = preset_paths()
+    if [preset, urdf, lengths].count(None) != 2:
+        raise InputError(
+            "Say where to start, with one of --preset NAME, --urdf FILE or --lengths 70,120,120,90. "
+            f"The presets are {', '.join(presets)}."
+        )
+    if (tip and urdf is None) or (goal and preset):
+        raise InputError("--tip goes with --urdf, and --goal with --urdf or --lengths. Leave it out.")
+    if file.exists():
+        raise InputError(f"{file} exists, and may hold a calibration. Choose another name, or delete it first.")
+    if preset is not None:
+        require_known("--preset", preset.lower(), presets, "preset")
+        text = read_text(presets[preset.lower()], MAX_FILE_BYTES)
+    elif urdf is not None:
+        text = scaffold.from_urdf(file, urdf, tip or (), goal)
+    else:
+        text = scaffold.from_lengths(file, _numbers(lengths or ""), goal)
+    robot = parse_robot(text, file)
+    write_atomically(file, text.encode())
+    print(f"Wrote {file}. Wire the servos like this, or change their channels in the file:")
+    for servo in robot.servos:
+        print(f"  board {robot.boards[servo.board].address:#x}, channel {servo.channel:2}: {servo.name}")
+    print(f"Check its lengths with a ruler. Try it with `elastiq demo {file}`, then run `elastiq calibrate {file}`.")
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(word) for word in re.split(r"\s*[,;]\s*|\s+", text.strip())]
+    except ValueError:
+        raise InputError(f"--lengths {text!r} is not a list of numbers. Write it like 70,120,120.5,90.") from None
