@@ -64,7 +64,8 @@ class BenchTool:
             for sign, end_us in ((-1, from_us), (1, to_us))
         ]
         middle = sum(ends) // 2
-        print(f"Sweeping {self._label(channel)} from {ends[0] * nudger.count_us:.0f} to {ends[1] * nudger.count_us:.0f} us.")
+        first_us, last_us = (count * nudger.count_us for count in ends)
+        print(f"Sweeping {self._label(channel)} from {first_us:.0f} to {last_us:.0f} us.")
         with self._holding(channel, middle * nudger.count_us) as nudger:
             for count in (*ends, middle):
                 nudger.glide(count)
@@ -158,7 +159,9 @@ def _servo_kit(board: BoardSpec, i2c: Any) -> Any:
     try:
         from adafruit_servokit import ServoKit
     except (ImportError, RuntimeError) as error:
-        raise ElastiqError(f"ServoKit does not load: {error}. On a Pi it needs gpiod: pip install 'gpiod>=2.2,<3'") from error
+        raise ElastiqError(
+            f"ServoKit does not load: {error}. On a Pi it needs gpiod: pip install 'gpiod>=2.2,<3'"
+        ) from error
     try:
         return ServoKit(
             channels=CHANNELS,

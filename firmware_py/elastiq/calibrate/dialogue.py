@@ -76,7 +76,9 @@ class Dialogue:
         changes: Changes = {("boards", name, "oscillator_hz"): oscillator_hz}
         for servo in servos:
             if not servo.nominal:  # they were found with the old rate, and must go on getting the same real pulses
-                changes |= new_points(servo, servo.degrees, np.array(servo.pulses_us) * board.oscillator_hz / oscillator_hz)
+                changes |= new_points(
+                    servo, servo.degrees, np.array(servo.pulses_us) * board.oscillator_hz / oscillator_hz
+                )
                 if self._simulate:
                     changes["servos", servo.name, "nominal"] = True
             self._progress.notes.pop(servo.name, None)
@@ -86,7 +88,9 @@ class Dialogue:
     def _calibrate_servo(self, rig: Rig, index: int) -> None:
         robot, progress = self._editor.robot, self._progress
         servo = robot.servos[index]
-        print(f"\nServo {servo.name} ({index + 1} of {len(robot.servos)}): board {servo.board}, channel {servo.channel}.")
+        print(
+            f"\nServo {servo.name} ({index + 1} of {len(robot.servos)}): board {servo.board}, channel {servo.channel}."
+        )
         nudger = self._nudger(rig, index)
         start_us = self._ask_for_start(index, nudger)
         if start_us is None:

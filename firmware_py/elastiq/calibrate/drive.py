@@ -52,7 +52,9 @@ def driving(robot: Robot, simulate: bool) -> Iterator[Drive]:
         print("Preparing the solver, which is slow the first time.", flush=True)
         controller = Controller(robot, rig.bank, simulated=simulate, stop_pressed=rig.stop_pressed)
         controller.warm_up()
-        park = (f"{name} {value:.0f}" for name, value in zip(robot.joint_names, robot.park * robot.joint_scale, strict=True))
+        park = (
+            f"{name} {value:.0f}" for name, value in zip(robot.joint_names, robot.park * robot.joint_scale, strict=True)
+        )
         print(f"Put the robot at park by hand ({', '.join(park)}), and stand clear.")
         while ask("Enter powers every servo; Ctrl-C lets go at any time"):
             pass

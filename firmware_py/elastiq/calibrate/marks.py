@@ -27,7 +27,9 @@ def require_consistent(marks: Sequence[Mark]) -> None:
     points = measured_points(marks)
     rises = [after[0] - before[0] for before, after in pairwise(points)]
     if not (all(rise > 0.1 for rise in rises) or all(rise < -0.1 for rise in rises)):
-        raise InputError("The angle must only rise or only fall with the pulse. Check its sign, or undo an earlier one.")
+        raise InputError(
+            "The angle must only rise or only fall with the pulse. Check its sign, or undo an earlier one."
+        )
     if any(points and points[0][1] < mark.pulse_us < points[-1][1] for mark in marks if mark.degrees is None):
         raise InputError("A safe end must lie beyond every measured angle. Go further, or undo an earlier one.")
 

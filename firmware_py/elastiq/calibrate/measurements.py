@@ -118,7 +118,9 @@ def _from_targets(table: Table, model: TipModel) -> Floats:
     angles = np.radians(table.stack(ANGLES)) if _has(table, ANGLES) else None
     for index, xyz_mm in enumerate(table.stack(COMMANDED)):
         try:
-            q = solver.solve(transform(rotation if angles is None else rotation_from_rpy(angles[index]), xyz_mm / MM_PER_M), q)
+            q = solver.solve(
+                transform(rotation if angles is None else rotation_from_rpy(angles[index]), xyz_mm / MM_PER_M), q
+            )
         except ElastiqError as error:
             raise InputError(
                 f"line {table.lines[index]} cannot have been commanded ({error}) Correct it, or delete the row."

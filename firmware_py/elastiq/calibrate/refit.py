@@ -22,7 +22,9 @@ def refit(editor: RobotEditor, limb: Limb, path: Path, save: bool) -> None:
     model = TipModel(editor.robot, limb)
     points = read_measurements(path, model)
     if len(points.lines) < FEWEST_POINTS:
-        raise InputError(f"{path}: {len(points.lines)} points are too few. Measure {FEWEST_POINTS} or more; 20 is good.")
+        raise InputError(
+            f"{path}: {len(points.lines)} points are too few. Measure {FEWEST_POINTS} or more; 20 is good."
+        )
     note = "" if points.by_pulse else f"Fitted to measurements {_fingerprint(points)}, which must not be applied twice."
     if note and note in editor.text():
         raise InputError(
@@ -54,7 +56,9 @@ def _fingerprint(points: Measurements) -> str:
 
 def _require_plausible(model: TipModel, fit: Fit, path: Path) -> None:
     # A tool's length is often a guess, so any correction to it is believed.
-    sizes = [0.0 if unknown.label.startswith("tool") else 1 / unknown.spread for unknown in model.unknowns] * np.abs(fit.errors)
+    sizes = [0.0 if unknown.label.startswith("tool") else 1 / unknown.spread for unknown in model.unknowns] * np.abs(
+        fit.errors
+    )
     if fit.after_mm.mean() > MOST_MISS_SHARE * MM_PER_M * model.limb.chain.reach_m:
         symptom = f"the best fit still misses by {fit.after_mm.mean():.0f} mm"
     elif sizes.max() > MOST_SPREADS:

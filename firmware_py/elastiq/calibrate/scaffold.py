@@ -46,14 +46,19 @@ def from_lengths(path: Path, lengths_mm: Sequence[float], goal: str | None) -> s
         raise InputError("--lengths are in millimetres: each link from 5 to 5000, and the shoulder's height from 0.")
     hinges = PITCH_JOINTS[: len(lengths_mm) - 1]
     ranges = {"base": (-85, 85), "shoulder": (-80, 85), "elbow": (-30, 135)} | dict.fromkeys(hinges[2:], (-85, 85))
-    text = _opening(path, "An arm measured with a ruler. x is forward, y left and z up; with every joint at 0 it points up.")
+    text = _opening(
+        path, "An arm measured with a ruler. x is forward, y left and z up; with every joint at 0 it points up."
+    )
     text += f"\n[joints.base]\naxis = [0, 0, 1]              # positive turns left\nrange = {list(ranges['base'])}\n"
     for parent, name, length_mm in zip(("base", *hinges), hinges, lengths_mm, strict=False):
         text += f'\n[joints.{name}]\nparent = "{parent}"\nxyz_mm = [0, 0, {file_number(length_mm)}]\n'
         text += f"axis = [0, 1, 0]              # positive leans forward\nrange = {list(ranges[name])}\n"
     text += _limb("arm", hinges[-1], goal or ("position" if len(hinges) == 2 else "pitch"))
     text += f"tool_xyz_mm = [0, 0, {file_number(lengths_mm[-1])}]\n"
-    joints = [Joint(name, "revolute", "", "", lower=math.radians(low), upper=math.radians(high)) for name, (low, high) in ranges.items()]
+    joints = [
+        Joint(name, "revolute", "", "", lower=math.radians(low), upper=math.radians(high))
+        for name, (low, high) in ranges.items()
+    ]
     text += _electrics(joints) + _GRIPPER_HINT.format(channel=len(joints))
     bends = dict.fromkeys(hinges[2:], 45 / max(len(hinges) - 2, 1))
     park, ready = {"base": 0, "shoulder": -20, "elbow": 110} | bends, {"base": 0, "shoulder": 10, "elbow": 80} | bends
@@ -70,7 +75,9 @@ def from_urdf(path: Path, urdf: Path, tips: Sequence[str], goal: str | None) -> 
     text += f"urdf = {_quoted(Path(os.path.relpath(urdf.absolute(), path.resolve().parent)).as_posix())}\n"
     names = ["arm"] if len(chains) == 1 else _names([chain.tip for chain in chains])
     for name, chain in zip(names, chains, strict=True):
-        text += _limb(name, chain.tip, goal or ("pose" if len(chain.joint_names) >= 6 and len(chains) == 1 else "position"))
+        text += _limb(
+            name, chain.tip, goal or ("pose" if len(chain.joint_names) >= 6 and len(chains) == 1 else "position")
+        )
     in_limbs = [joint for chain in chains for joint in chain.independent_joints]
     others = [joint for joint in tree.joints if joint.kind != "fixed" and joint.mimic is None]
     text += _electrics(list(dict.fromkeys(in_limbs + others)))

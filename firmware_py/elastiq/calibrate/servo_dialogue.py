@@ -38,7 +38,13 @@ class ServoDialogue:
     """`calibrated` names the servos whose points can be trusted. `keep` is called whenever `notes` change."""
 
     def __init__(
-        self, editor: RobotEditor, index: int, nudger: Nudger, notes: Notes, keep: Callable[[], None], calibrated: set[str]
+        self,
+        editor: RobotEditor,
+        index: int,
+        nudger: Nudger,
+        notes: Notes,
+        keep: Callable[[], None],
+        calibrated: set[str],
     ) -> None:
         self._editor, self._index, self._nudger, self._notes, self._keep = editor, index, nudger, notes, keep
         self._robot, self._servo = editor.robot, editor.robot.servos[index]
@@ -87,7 +93,9 @@ class ServoDialogue:
 
     def _mark(self, degrees: float | None) -> None:
         mark = Mark(self._nudger.pulse_us, degrees, self._nudger.heading)
-        marks = [old for old in self._notes.marks if (old.pulse_us, old.degrees is None) != (mark.pulse_us, degrees is None)]
+        marks = [
+            old for old in self._notes.marks if (old.pulse_us, old.degrees is None) != (mark.pulse_us, degrees is None)
+        ]
         require_consistent([*marks, mark])
         self._notes.marks = [*marks, mark]
         print(f"Recorded {self._describe(mark)}.")

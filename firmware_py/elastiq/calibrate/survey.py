@@ -51,7 +51,9 @@ def survey(robot: Robot, limb: Limb, path: Path, count: int, simulate: bool) -> 
             expected_mm = MM_PER_M * limb.chain.forward(q[limb.columns])[:3, 3]
             measured_mm = _ask_position(f"Point {taken + 1} of {count}", expected_mm, limb)
             if measured_mm is not None:
-                text += _row([f"{value:.2f}" for value in (*expected_mm, *measured_mm, *_pulses_us(model, q, drive.count_us))])
+                text += _row(
+                    [f"{value:.2f}" for value in (*expected_mm, *measured_mm, *_pulses_us(model, q, drive.count_us))]
+                )
                 write_atomically(path, text.encode())
                 taken += 1
             if taken == count:
@@ -123,7 +125,9 @@ def _ask_position(title: str, expected_mm: Floats, limb: Limb) -> list[float] | 
             print(f"Type three numbers in mm, such as {near}.")
             continue
         miss_mm = np.linalg.norm(measured_mm - expected_mm)
-        if miss_mm < SURPRISE_SHARE * MM_PER_M * limb.chain.reach_m or confirm(f"That is {miss_mm:.0f} mm off. Is it right?"):
+        if miss_mm < SURPRISE_SHARE * MM_PER_M * limb.chain.reach_m or confirm(
+            f"That is {miss_mm:.0f} mm off. Is it right?"
+        ):
             return measured_mm
     return None
 

@@ -16,7 +16,9 @@ def command(
     servo: Annotated[list[str] | None, typer.Option(help="Only this servo. Repeatable.")] = None,
     confirm: Annotated[bool, typer.Option("--confirm", help="Accept the nominal points; nothing moves.")] = False,
     check: Annotated[bool, typer.Option("--check", help="Only the closing check: a ruler, or standing level.")] = False,
-    measure: Annotated[Path | None, typer.Option(help="Visit poses, save what you measure in this CSV, and fit.")] = None,
+    measure: Annotated[
+        Path | None, typer.Option(help="Visit poses, save what you measure in this CSV, and fit.")
+    ] = None,
     points: Annotated[int, typer.Option(min=8, max=200, help="How many points --measure collects.")] = 20,
     fit: Annotated[Path | None, typer.Option(help="Fit offsets, gains and lengths to this CSV; nothing moves.")] = None,
     limb: Annotated[str | None, typer.Option(help="The limb for --measure or --fit, if there are several.")] = None,

@@ -20,7 +20,9 @@ class Action(StrEnum):
 def command(
     action: Annotated[Action, typer.Argument(case_sensitive=False, metavar="ACTION", show_choices=False)],
     channel: Annotated[str | None, typer.Argument(help="0 to 15 or, with --robot, a servo's name.")] = None,
-    robot: Annotated[str | None, typer.Option(help="Take the boards, names and safe ends from this robot file.")] = None,
+    robot: Annotated[
+        str | None, typer.Option(help="Take the boards, names and safe ends from this robot file.")
+    ] = None,
     bus: Annotated[int | None, typer.Option(help="The N of /dev/i2c-N; 1 by default.")] = None,
     address: Annotated[str | None, typer.Option(help="The board's address in hex; 0x40 by default.")] = None,
     from_us: Annotated[float | None, typer.Option("--from", help="Where nudge or sweep starts, in us.")] = None,
@@ -42,7 +44,9 @@ def command(
 
     if channel is None and action not in (Action.FIND, Action.RELEASE):
         raise InputError(f"Say which channel, as in `elastiq servo {action} 0`. `elastiq servo find` tells them apart.")
-    if (from_us is not None and action not in (Action.NUDGE, Action.SWEEP)) or (to_us is not None and action != "sweep"):
+    if (from_us is not None and action not in (Action.NUDGE, Action.SWEEP)) or (
+        to_us is not None and action != "sweep"
+    ):
         raise InputError("--from goes with nudge and sweep, and --to with sweep. Leave it out.")
     loaded = None if robot is None else load_robot(robot)
     board, number = choose_channel(loaded, channel or "0", bus, address)

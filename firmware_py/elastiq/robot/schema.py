@@ -143,7 +143,7 @@ SHAPES: dict[str, type[Table]] = {"sphere": SphereTable, "capsule": CapsuleTable
 
 
 class MotionSettings(Table, frozen=True):
-    corner_tolerance_mm: Annotated[float, Meta(ge=0, le=100, description="a length from 0 to 100")] = 0.5
+    corner_tolerance_mm: Annotated[float, Meta(ge=0.02, le=100, description="a length from 0.02 to 100")] = 0.5
     smoothing_s: Annotated[float, Meta(ge=0, le=1, description="a time from 0 to 1")] = 0.06
     stream_timeout_s: Annotated[float, Meta(ge=0.02, le=10, description="a time from 0.02 to 10")] = 0.25
 
