@@ -127,7 +127,7 @@ class Dialogue:
 
     def _park_us(self, index: int) -> float:
         robot = self._editor.robot
-        return float(robot.servos[index].pulses_at(robot.coupling[index] @ robot.park))
+        return robot.servos[index].pulse_at(robot.coupling[index] @ robot.park)
 
     def _nudger(self, rig: Rig, index: int) -> Nudger:
         robot, bank = self._editor.robot, rig.bank

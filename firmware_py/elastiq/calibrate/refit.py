@@ -55,10 +55,8 @@ def _fingerprint(points: Measurements) -> str:
 
 
 def _require_plausible(model: TipModel, fit: Fit, path: Path) -> None:
-    # A tool's length is often a guess, so any correction to it is believed.
-    sizes = [0.0 if unknown.label.startswith("tool") else 1 / unknown.spread for unknown in model.unknowns] * np.abs(
-        fit.errors
-    )
+    sizes = np.abs(fit.errors) / model.spreads
+    sizes[-3:] = 0.0  # the tool's length is often a guess, so any correction to it is believed
     if fit.after_mm.mean() > MOST_MISS_SHARE * MM_PER_M * model.limb.chain.reach_m:
         symptom = f"the best fit still misses by {fit.after_mm.mean():.0f} mm"
     elif sizes.max() > MOST_SPREADS:

@@ -163,7 +163,7 @@ class ServoDialogue:
         robot = self._robot
         servo_deg = robot.coupling @ robot.park
         servo_deg[self._index] = degrees
-        return pose_changes(robot, "park", robot.park, np.linalg.lstsq(robot.coupling, servo_deg)[0])
+        return pose_changes(robot, "park", robot.park, np.linalg.pinv(robot.coupling) @ servo_deg)
 
 
 def _twins(robot: Robot, index: int) -> list[Servo]:

@@ -74,7 +74,8 @@ def spread_poses(model: TipModel, count: int) -> list[Floats]:
     poses[:, model.limb.columns] = np.linalg.solve(model.coupling, servo_deg.T).T
     effects = model.tips(0 * model.spreads, servo_deg)[1] * model.spreads
     open_to_us = np.array([robot.broken_limit(q) is None for q in poses])
-    known, chosen, space = np.eye(len(model.spreads)), [], _FreeSpace(robot, model.limb, home)
+    known, space = np.eye(len(model.spreads)), _FreeSpace(robot, model.limb, home)
+    chosen: list[Floats] = []
     while len(chosen) < count and open_to_us.any():
         gains = np.linalg.det(np.eye(3) + effects @ np.linalg.inv(known) @ effects.transpose(0, 2, 1))
         best = np.where(open_to_us, gains, 0).argmax()
@@ -110,7 +111,7 @@ def _pulses_us(model: TipModel, q: Floats, count_us: Floats) -> list[float]:
     """What was sent, to the PWM step. Backlash compensation is left out: it moves the pulse and not the link."""
     widths_us = []
     for index, servo in zip(model.servo_indices, model.servos, strict=True):
-        width_us = float(servo.pulses_at(model.robot.coupling[index] @ q))
+        width_us = servo.pulse_at(model.robot.coupling[index] @ q)
         widths_us.append(width_us if servo.backlash_deg else round(width_us / count_us[index]) * count_us[index])
     return widths_us
 

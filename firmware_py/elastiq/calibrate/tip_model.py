@@ -27,7 +27,7 @@ class Unknown:
 
 
 class TipModel:
-    """`errors` holds one value for each of `unknowns`: the offsets, then the gains, then the lengths."""
+    """`errors` holds one value for each of `unknowns`: the offsets, the gains, the lengths, then the tool's x y z."""
 
     def __init__(self, robot: Robot, limb: Limb) -> None:
         self.robot, self.limb = robot, limb
