@@ -19,7 +19,6 @@ pytestmark = [
 INSTALL = "SUDO_USER=maker /src/deploy/install.sh"
 ROBOT = "/etc/elastiq/robot.toml"
 CONFIG, CMDLINE = "dtparam=audio=on\n[cm4]\notg_mode=1\n", "console=serial0,115200 console=tty1 rootwait\n"
-CACHED = "find /var/cache/elastiq -type f -printf '%p %T@\\n' | sort"
 SERVOS = 6
 
 # Once /run/elastiq/hang appears, the loop's next write never returns. The service's other threads run on.
@@ -86,9 +85,8 @@ def wait_for_restart(box, count=1):
 def test_it_starts_with_everything_compiled_serves_a_job_and_parks_when_stopped(box):
     assert "Elastiq is running" in box.first_words
     assert box.run("systemctl is-enabled elastiq") == "enabled"
-    compiled = box.run(CACHED)
     start_and_move(box)
-    assert box.run(CACHED) == compiled
+    assert box.run("find /var/cache/elastiq -type f -newer /etc/systemd/system/elastiq.service") == ""
     box.run("systemctl stop elastiq")
     assert (box.service("Result"), box.pulses_us()) == ("success", [])
     box.run("systemctl start elastiq")

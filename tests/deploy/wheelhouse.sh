@@ -4,7 +4,7 @@
 set -euo pipefail
 folder=$1 version=$2 arch=$3
 pins=$(dirname "$0")/../../deploy/constraints.txt
-pip=("${PYTHON:-python3}" -m pip --quiet --disable-pip-version-check)
+pip=("${PYTHON:-python3}" -m pip --quiet --quiet --disable-pip-version-check)
 
 platforms=(--platform "manylinux2014_$arch")
 for glibc in $(seq 17 36); do platforms+=(--platform "manylinux_2_${glibc}_$arch"); done
