@@ -37,6 +37,8 @@ _ALL_UNITS = {unit for units in _UNITS.values() for unit in units}
 _BRACKETED = re.compile(r"([^(\[]+)[(\[]([^()\[\]]*)[)\]]")
 _SUFFIXED = re.compile(r"(.+)(?:[_ /]|(?=°))([^_ /]+)")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?:(?:,\d{3})+\.\d+|(?:\.\d{3})+,\d+|(?:[\xa0\u202f']\d{3})+(?:[.,]\d+)?)")
+_SUMMARIES = {"total", "totals", "grand total", "subtotal", "sum", "average", "mean"}
 
 
 @dataclass(frozen=True)
@@ -143,13 +145,16 @@ def _columns(headings: list[str], line: int, names: Mapping[str, str], units: Ma
 def _read_rows(rows: _Rows, headings: list[str], header_line: int, columns: list[_Column]) -> Ints:
     """Fill the columns a batch at a time, so that the cells never all exist as Python strings."""
     width = max(index for index, heading in enumerate(headings) if heading.strip()) + 1
+    labels = sorted(set(range(width)).difference(column.index for column in columns))
     marks = _DecimalMarks()
     lines: list[Ints] = []
     while batch := list(islice(rows, _BATCH_ROWS)):
-        kept = [(header_line + line, row) for line, row in batch if row[0][:1] != "#" and row != headings]
+        kept = [(header_line + line, row) for line, row in batch if not _is_comment(row, labels) and row != headings]
         for line, row in kept:
             if len(row) != width:
                 _check_width(line, row, width)
+            if labels and (label := row[labels[0]]).strip(" :").casefold() in _SUMMARIES:
+                raise InputError(f"line {line}, {label!r}, looks like a summary of the others. Delete or rename it.")
         for column in columns:
             column.batches.append(_numbers(kept, column, marks))
         lines.append(np.array([line for line, _ in kept], np.int64))
@@ -157,6 +162,11 @@ def _read_rows(rows: _Rows, headings: list[str], header_line: int, columns: list
         raise InputError(f"has no rows under its header on line {header_line}. Add at least one.")
     marks.check()
     return np.concatenate(lines)
+
+
+def _is_comment(row: list[str], labels: list[int]) -> bool:
+    """A spreadsheet's #DIV/0! is no comment, and nor is a row of values that is labelled "# 1"."""
+    return row[0][:2] in ("#", "# ") and (0 not in labels or not re.fullmatch(r"#[ \d]*", row[0]) or len(row) == 1)
 
 
 def _check_width(line: int, row: list[str], width: int) -> None:
@@ -207,6 +217,8 @@ def _number(cell: str, line: int, name: str, marks: _DecimalMarks) -> float:
     if not text:
         raise InputError(f"line {line} has no value for {name}. Fill it in, or delete the row.")
     where = f"line {line}, column {name}: {text[:40]!r}"
+    if _GROUPED.fullmatch(text):  # 1,234.5 and its like can be read only one way
+        text = re.sub(r"[\xa0\u202f']|[.,](?=.*[.,])", "", text)
     try:
         value = float(text.replace(",", "."))
     except ValueError:

@@ -9,11 +9,13 @@ from numpy.typing import NDArray
 
 from elastiq.arrays import Floats
 from elastiq.cli.mechanism import Mechanism
+from elastiq.cli.progress import progress_bar
 from elastiq.cli.target_list import TargetList
 from elastiq.ik.solver import Solver
 from elastiq.ik.unreachable import Unreachable
 
 MOST_REASONS = 1000  # each takes a second search and a diagnosis
+_ROWS_AT_ONCE = 8192
 
 
 @dataclass(frozen=True)
@@ -53,13 +55,22 @@ class Answers:
 def solve_all(
     mechanism: Mechanism, solver: Solver, targets: TargetList, start: Floats | None, explain_all: bool
 ) -> Answers:
-    solutions, failures = solver.solve_many(targets.matrices, start), {}
-    for row in np.flatnonzero(~solutions.solved)[: None if explain_all else MOST_REASONS].tolist():
-        try:
-            solver.solve(targets.matrices[row], start)
-        except Unreachable as failure:
-            failures[row] = failure.with_traceback(None)
-    return Answers(mechanism, solver, targets, solutions.q, solutions.solved, failures)
+    count = len(targets.matrices)
+    q, solved = np.empty((count, len(mechanism.units))), np.empty(count, bool)
+    failures: dict[int, Unreachable] = {}
+    with progress_bar("Solving") as progress:
+        for first in range(0, count, _ROWS_AT_ONCE):
+            part = slice(first, first + _ROWS_AT_ONCE)
+            solutions = solver.solve_many(targets.matrices[part], start)
+            q[part], solved[part] = solutions.q, solutions.solved
+            unsolved = first + np.flatnonzero(~solved[part])
+            for row in unsolved[: None if explain_all else MOST_REASONS - len(failures)].tolist():
+                try:
+                    q[row], solved[row] = solver.solve(targets.matrices[row], start), True
+                except Unreachable as failure:
+                    failures[row] = failure.with_traceback(None)
+            progress(min(part.stop / count, 1.0))
+    return Answers(mechanism, solver, targets, q, solved, failures)
 
 
 def _as_text(cell: str) -> str:

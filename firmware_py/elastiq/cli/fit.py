@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from elastiq.cli.options import BaseLink, LimbName, RobotOrUrdf, TipLink
+from elastiq.cli.progress import progress_bar
 from elastiq.errors import InputError
 
 _SWEEP_DEGREE = 6
@@ -70,13 +71,13 @@ def command(
     task = Task(mechanism.chain, goal, mechanism.limits)
     print(f"{mechanism.name}: {len(task.middle)} joints to '{task.chain.tip}', goal {task.goal}, recipe {recipe}")
     if recipe is Recipe.BEST:
-        with fit_report.progress_bar() as progress:
+        with progress_bar("Fitting") as progress:
             model = PolynomialModel.fit(task.chain, task.goal, mechanism.limits, progress=progress)
         held_out, from_nearby = fresh_scores(model, task)
         print(fit_report.score_table({"fresh targets": held_out, "from nearby joints": from_nearby}))
     else:
         top = degree if degree is not None else _SWEEP_DEGREE if sweep else _PUBLISHED_DEGREE
-        with fit_report.progress_bar() as progress:
+        with progress_bar("Fitting") as progress:
             degrees = range(min(1, top) if sweep else top, top + 1)
             trials = cross_validate(task, degrees, published, progress=progress, **sampling)
         best = min(trials, key=lambda trial: trial.tip_error_m)

@@ -1,29 +1,13 @@
 """What `elastiq fit` prints. R2 never stands without the tip's error, since 0.999 can hide a miss of 9 mm."""
 
-import contextlib
-import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from elastiq.ik.polynomial.study import Score, Trial, pooled
-from elastiq.ik.polynomial.task import Progress
 
 MANY_ANSWERS_R2 = 0.95
 _HEADINGS = ("R2", "MSE rad2", "MAE rad", "tip mean mm", "p99 mm", "worst mm", "angle deg", "off limits")
-
-
-@contextlib.contextmanager
-def progress_bar() -> Iterator[Progress]:
-    if not sys.stderr.isatty():
-        yield lambda done: None
-        return
-    from rich.console import Console
-    from rich.progress import Progress as Bar
-
-    with Bar(console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("Fitting", total=1.0)
-        yield lambda done: bar.update(task, completed=done)
 
 
 def score_table(scores: Mapping[str, Score]) -> str:
