@@ -136,7 +136,7 @@ class Client:
         """Run one line of the protocol, in its own units, and return the lines of its answer."""
         if len(line.splitlines()) > 1:
             raise InputError("send takes one line at a time")
-        code = without_label(code_of(line.encode()))
+        code = without_label(code_of(line.encode(errors="replace")))
         if "*" in code or sets_line_number(code.encode()):
             raise InputError("leave out line numbers and checksums: the client adds its own")
         if code == "M112":

@@ -2,7 +2,7 @@
 
 from enum import IntEnum
 
-from elastiq.errors import ElastiqError
+from elastiq.errors import InputError
 
 
 class Code(IntEnum):
@@ -28,7 +28,7 @@ class Code(IntEnum):
     UNUSED_WORD = 36
 
 
-class Rejected(ElastiqError):
+class Rejected(InputError):
     """The line changed no mode and queued no move."""
 
     def __init__(self, code: Code, reason: str) -> None:

@@ -1,0 +1,203 @@
+"""Real terminals, sockets and threads."""
+
+import os
+import re
+import socket
+import stat
+import subprocess
+import sys
+import threading
+import tty
+
+import pytest
+from pytest import approx
+
+from elastiq.errors import ElastiqError
+from elastiq.service.links import MAX_SOCKET_CLIENTS, Links
+from tests.service.wire import PATIENCE_S, Bench, Raw, eventually, serving
+
+
+@pytest.fixture
+def bench(tmp_path):
+    with serving(tmp_path) as bench:
+        yield bench
+
+
+@pytest.fixture(params=["pty", "socket"])
+def address(request, bench):
+    return bench.links.serial_path if request.param == "pty" else bench.socket
+
+
+def terminal():
+    master, slave = os.openpty()
+    tty.setraw(slave)
+    path = os.ttyname(slave)
+    os.close(slave)
+    return master, path
+
+
+def test_a_silent_host_is_greeted(address):
+    with Raw(address) as host:
+        assert host.until("Grbl") == ["Grbl 1.1h ['$' for help]"]
+
+
+def test_a_new_client_gets_no_stale_reply_or_half_line(bench, address):
+    for step in range(1, 6):
+        with Raw(address) as host:
+            host.write(f"M17\n$$\nG0 X{step}\nG4 P600\nG0 Y5".encode())
+        eventually(lambda: bench.joints[0] == approx(step, abs=0.02))  # noqa: B023
+        with Raw(address) as host:
+            assert host.ask("") + host.ask("M400") == ["ok", "ok"]
+    assert not bench.path[:, 1].any()
+
+
+def test_a_client_that_follows_at_once_is_still_a_new_one(bench):
+    for _ in range(20):
+        with Raw(bench.links.serial_path) as host:
+            host.write(b"G0 X1?")
+            host.until("<")
+        with Raw(bench.links.serial_path) as host:
+            assert host.ask("$G")[-1] == "ok"
+
+
+def test_a_visitor_to_the_pty_does_not_end_its_client(bench):
+    with Raw(bench.links.serial_path) as host:
+        host.write(b"G4 P0.2\nG2")
+        for _ in range(3):
+            os.close(os.open(bench.links.serial_path, os.O_RDWR | os.O_NOCTTY))
+        assert host.until("ok") + host.ask("1") == ["ok", "ok"]
+
+
+def test_a_host_that_never_reads_stalls_nothing(bench, address):
+    with Raw(address) as deaf, Raw(bench.socket) as host:
+        deaf.write(b"M17\n" + b"$$\n?" * 12_000 + b"G0 X5\n")
+        eventually(lambda: bench.joints[0] > 4.9)
+        assert host.ask("M400") == ["ok"]
+
+
+def test_a_flood_is_held_back_and_none_of_it_is_lost(bench, address):
+    with Raw(address) as host:
+        flood = b"M17\nG4 P0.3\n" + (b"G91 ;" + b"!" * 4 + b"x" * 995 + b"\n") * 3000 + b"G0 X5\nM400\nM114\n"
+        writer = threading.Thread(target=host.write, args=[flood])
+        writer.start()
+        assert host.until("X:") == ["ok"] * 3004 + ["X:5.000 Y:0.000 Z:0.000"]
+        writer.join()
+
+
+def test_real_time_bytes_act_while_the_planner_is_busy(bench, address):
+    planning, planned, submit = threading.Event(), threading.Event(), bench.controller.submit
+    bench.controller.submit = lambda move: (planning.set(), planned.wait(PATIENCE_S), submit(move))
+    with Raw(address) as host:
+        host.write(b"M17\nG0 X5\n")
+        assert planning.wait(PATIENCE_S)
+        host.write(b"!?")
+        assert host.until("<")[-1].startswith("<Hold:0|")
+        host.write(b"M112\n")
+        eventually(lambda: bench.controller.alarm)
+        planned.set()
+        assert host.until("error")[-1] == "error:9"
+
+
+def test_noise_does_not_swallow_a_hold(bench, address):
+    with Raw(address) as host:
+        host.write(b"(!")
+        eventually(lambda: bench.controller.held)
+
+
+def test_replies_stay_whole_while_reports_cut_in(bench, address):
+    with Raw(address) as host:
+        host.write(b"M17\n" + b"G0 X1\n?$G\n?G0 X0\n?" * 200 + b"M115\n")
+        lines = host.until("FIRMWARE")[:-1]
+    assert all(re.fullmatch(r"ok|<[^<>]+>|\[GC:[^\[\]]+\]", line) for line in lines) and lines.count("ok") == 601
+
+
+def test_a_host_that_closes_only_its_half_gets_its_replies(bench):
+    with socket.socket(socket.AF_UNIX) as host:
+        host.connect(str(bench.socket))
+        host.settimeout(PATIENCE_S)
+        host.sendall(b"M17\nG0 X5\nM400\n")
+        host.shutdown(socket.SHUT_WR)
+        with host.makefile("rb") as replies:
+            assert replies.read().count(b"ok\r\n") == 3
+
+
+def test_clients_are_limited_and_their_places_come_free(bench):
+    hosts = [Raw(bench.socket) for _ in range(MAX_SOCKET_CLIENTS + 1)]
+    assert "connected already" in hosts[-1].until(r"\[MSG")[0] and hosts[0].ask("") == ["ok"]
+    for host in hosts:
+        os.close(host.fd)
+
+    def served():
+        with Raw(bench.socket) as host:
+            return host.until(r"\[MSG|Grbl")[0].startswith("Grbl")
+
+    eventually(served)
+
+
+def test_the_socket_is_for_its_group_and_one_service(bench):
+    assert stat.S_IMODE(bench.socket.stat().st_mode) == 0o660
+    with pytest.raises(ElastiqError, match="another service"):
+        Links(bench.controller, None, bench.socket)
+    with Raw(bench.socket) as host:
+        assert host.ask("") == ["ok"]
+
+
+def test_a_stale_socket_is_replaced_but_a_file_is_not(tmp_path):
+    with socket.socket(socket.AF_UNIX) as crashed:
+        crashed.bind(str(tmp_path / "s"))
+    Links(Bench().controller, None, tmp_path / "s").close()
+    assert not (tmp_path / "s").exists()
+    (tmp_path / "s").write_text("mine")
+    with pytest.raises(ElastiqError, match="not a socket"):
+        Links(Bench().controller, None, tmp_path / "s")
+    assert (tmp_path / "s").read_text() == "mine"
+
+
+def test_a_device_may_be_unplugged_and_come_back(tmp_path):
+    port = tmp_path / "port"
+    master, path = terminal()
+    port.symlink_to(path)
+    with serving(tmp_path, serial=str(port)) as bench:
+        with Raw(master) as host:
+            assert host.ask("M17") == ["ok"]
+            host.write(b"G0 X5?")
+            host.until("<")
+            master, path = terminal()
+            port.unlink()
+            port.symlink_to(path)
+        slave = os.open(path, os.O_RDWR | os.O_NOCTTY)  # or the master reads as hung up until the service is back
+        with Raw(master) as host:
+            host.until("Grbl")
+            assert host.ask("G0 Y5") + host.ask("M400") == ["ok", "ok"]
+        os.close(slave)
+        assert bench.joints[:2] == approx((0, 5), abs=0.02)
+
+
+def test_a_port_that_is_missing_or_taken_is_explained(tmp_path):
+    master, path = terminal()
+    with pytest.raises(ElastiqError, match="no such port"):
+        Links(Bench().controller, str(tmp_path / "none"), None)
+    with Raw(master), serving(tmp_path, serial=path) as bench, pytest.raises(ElastiqError, match="another program"):
+        Links(bench.controller, path, None)
+
+
+def test_a_login_console_on_the_port_is_named():
+    master, path = terminal()
+    getty = [sys.executable, "-c", f"port = open({path!r}); print(flush=True); input()"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with Raw(master), subprocess.Popen(getty, start_new_session=True, **pipes) as process:
+        process.stdout.readline()
+        with pytest.raises(ElastiqError, match=rf"process {process.pid}.*raspi-config"):
+            Links(Bench().controller, path, None)
+        process.communicate(b"\n")
+
+
+def test_a_port_that_will_not_close_does_not_hold_up_the_end(tmp_path, monkeypatch):
+    master, path = terminal()
+    links, host_reads, closed = Links(Bench().controller, path, None), threading.Event(), threading.Event()
+    monkeypatch.setattr("serial.Serial.close", lambda port: (host_reads.wait(PATIENCE_S), closed.set()))
+    with Raw(master):
+        links.start()
+        links.close()
+        assert not closed.is_set()
+        host_reads.set()
