@@ -41,7 +41,7 @@ def test_it_learns_what_the_robot_is(robot):
     info = robot.info()
     assert (info.name, info.file, info.simulated, info.limbs) == ("gantry", str(GANTRY), True, ("head",))
     assert (info.joints, info.units) == (("x", "y", "z", "hook"), ("mm", "mm", "mm", "deg"))
-    assert (info.plain_servos, set(info.poses)) == (("hook",), {"park", "Top Left"})
+    assert (info.plain_servos, set(info.poses)) == (("hook",), {"park", "Top_Left"})
 
 
 def test_moves_are_in_si_units_whatever_modes_the_link_was_left_in(bench, robot):
@@ -54,7 +54,7 @@ def test_moves_are_in_si_units_whatever_modes_the_link_was_left_in(bench, robot)
     assert bench.joints == approx((-20, 0, 5, 30), abs=0.02) and bench.path[:, 1].min() == approx(-20, abs=0.5)
     assert status.joints == approx({"x": -0.02, "y": 0, "z": 0.005, "hook": math.radians(30)}, abs=2e-5)
     assert status.tips["head"][:3] == approx((-0.02, 0, 0.005), abs=2e-5)
-    robot.pose("Top Left")
+    robot.pose("Top_Left")
     robot.move_joints({"Y": 0.003}, duration=0.2)
     robot.wait()
     assert bench.joints[:3] == approx((-50, 3, 50))

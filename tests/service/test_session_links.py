@@ -61,9 +61,9 @@ def test_names_and_echoed_text_never_look_like_an_answer(host):
 
 
 def test_a_full_queue_holds_the_answer_back_but_not_a_hold(bench, host):
-    host.write("".join(f"G1 X{index % 2} F60\n" for index in range(2000)))
+    host.write("".join(f"G1 X{index % 2} F60\n" for index in range(9000)))
     bench.tick(10)
-    assert 10 < len(host.read()) < 2000
+    assert 10 < len(host.read()) < 9000
     host.write("!")
     bench.tick(20)
     assert host.state() == "Hold:0"
@@ -205,7 +205,7 @@ class TestHangingUp:
         host.write("M105\n")
         bench.tick()
         assert host.read() == ["ok"]  # a question does not wait behind them
-        host.do("G91 G0 Y1")
+        assert host.acks("G91 G0 Y1") == ["ok"]
         assert bench.settle() == approx((20, 6, 0), abs=0.02)
 
     def test_a_wait_for_nobody_ends(self, bench, host, other):

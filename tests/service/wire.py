@@ -70,7 +70,7 @@ class Bench:
 
     @property
     def joints(self):
-        return self.controller.status().joints * self.controller.robot.joint_scale
+        return (self.controller.status().joints * self.controller.robot.joint_scale).round(6)
 
     @property
     def path(self):

@@ -16,7 +16,7 @@ from elastiq.protocol.framing import Realtime
 from elastiq.protocol.gcode import AXES, without_label
 from elastiq.protocol.numbering import sets_line_number
 from elastiq.protocol.reports import WIRE_PER_SI, RobotInfo, Status, to_wire
-from elastiq.protocol.text import code_of, escape_name, name_key
+from elastiq.protocol.text import code_of, escape_name, index_of_name
 
 Point = Iterable[float]  # x, y, z, and optionally roll, pitch, yaw
 Targets = Point | Mapping[str, Point]  # one limb's, or several limbs' by name
@@ -183,13 +183,13 @@ class Client:
             target = {_only(limbs, "limb") if limb is None else limb: target}
         elif limb is not None or not target:
             raise InputError("give either one target and its `limb`, or a mapping of limbs to targets")
-        return "".join(f"L{_index(name, limbs, 'limb') + 1}{_axes(point)}" for name, point in target.items())
+        return "".join(f"L{index_of_name(name, limbs, 'limb') + 1}{_axes(point)}" for name, point in target.items())
 
     def _joints(self, joints: Mapping[str, float]) -> str:
         info = self.info()
         if not joints:
             raise InputError(f"name at least one joint: {', '.join(info.joints)}")
-        indexed = ((_index(name, info.joints, "joint"), value) for name, value in joints.items())
+        indexed = ((index_of_name(name, info.joints, "joint"), value) for name, value in joints.items())
         return ",".join(f"{escape_name(info.joints[i])}:{_digits(v * WIRE_PER_SI[info.units[i]])}" for i, v in indexed)
 
 
@@ -197,15 +197,6 @@ def _only(names: tuple[str, ...], what: str) -> str:
     if len(names) != 1:
         raise InputError(f"say which {what}: {', '.join(names)}" if names else f"this robot has no {what}")
     return names[0]
-
-
-def _index(name: str, names: tuple[str, ...], what: str) -> int:
-    if name in names:
-        return names.index(name)
-    keys = [name_key(known) for known in names]
-    if name_key(str(name)) not in keys:
-        raise InputError(f"there is no {what} {name!r}; choose from {', '.join(names)}")
-    return keys.index(name_key(name))
 
 
 def _numbers(point: Point, counts: tuple[int, ...]) -> list[float]:

@@ -1,6 +1,7 @@
 """What in a line is code and what is comment, and how users' words travel without being taken for protocol."""
 
 import re
+from collections.abc import Sequence
 from urllib.parse import unquote
 
 from elastiq.protocol.rejection import Code, Rejected
@@ -78,9 +79,12 @@ def unescape(text: str) -> str:
     return unquote(text)
 
 
-def name_key(name: str) -> str:
-    """What is left of a name after a sender has stripped its spaces and changed its case."""
-    return "".join(name.split()).casefold()
+def index_of_name(name: str, names: Sequence[str], what: str) -> int:
+    """Letter case does not count, since senders change it."""
+    for index, known in enumerate(names):
+        if known.casefold() == name.casefold():
+            return index
+    raise Rejected(Code.UNSUPPORTED, f"there is no {what} '{name[:64].lower()}'; choose from {', '.join(names)}")
 
 
 def _percent_encoded(match: re.Match[str]) -> str:

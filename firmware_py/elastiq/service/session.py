@@ -29,7 +29,6 @@ KEEPALIVE_S = 2.0
 
 _OVERRIDE_STEPS = {Realtime.FEED_UP_10: 10, Realtime.FEED_DOWN_10: -10, Realtime.FEED_UP_1: 1, Realtime.FEED_DOWN_1: -1}
 _LINES_LOST = b"\n"  # stands for them in the queue, as no real line can hold a line end
-_MARLIN_GREETINGS = (System("M105"), System("M115"))
 
 
 @dataclass(eq=False)
@@ -243,14 +242,14 @@ class Session:
                 self._claim.refused_at = -math.inf
             else:
                 code = code_of(text)
+                if number is None and code.startswith(("$", "M105", "M115")):
+                    host.marlin = code[0] == "M"
                 try:
                     command, kind = parse(code)
                 except Rejected:
                     kind = kind_of_unparsed(code)
                     yield from self._await_earlier_hosts(host, kind)
                     raise
-                if number is None and (code[:1] == "$" or command in _MARLIN_GREETINGS):
-                    host.marlin = code[:1] != "$"
                 before = yield from self._run(command, kind, host, stamp)
             ack = replies.accepted(number if host.numbers.echoed else None)
         except Damaged as damage:
@@ -261,8 +260,8 @@ class Session:
             self._send(host, host.last_ack)
             return
         except Rejected as rejection:
-            if kind is Kind.PROGRAM and not self._checking:
-                self._arbiter.refuse_program(self._claim, str(rejection), void=host.gone and self._halted(stamp))
+            if kind is Kind.PROGRAM and not self._checking and not (host.gone and self._halted(stamp)):
+                self._arbiter.refuse_program(self._claim, str(rejection))
             ack = replies.refused(rejection, host.marlin, number if host.numbers.echoed else None)
         if number is not None:
             host.last_ack = ack

@@ -41,7 +41,7 @@ class Arbiter:
         alarm = self.controller.alarm
         if alarm is not None and not despite_alarm:
             raise Rejected(Code.LOCKED, f"an alarm is latched ({alarm.reason.rstrip('.')}); clear it with $X")
-        if alarm is None and kind is Kind.PROGRAM and self.clock() < claim.refused_at + JOB_GAP_S:
+        if alarm is None and kind is Kind.PROGRAM and self._just_refused(claim):
             raise Rejected(Code.BUSY, "an earlier line was refused, so the rest of its job is too; pause, or send $X")
 
     def take_turn(self, claim: Claim) -> bool:
@@ -61,19 +61,20 @@ class Arbiter:
             return False
         return owner.has_lines() or not self.controller.at_rest
 
-    def refuse_program(self, claim: Claim, reason: str, void: bool) -> None:
+    def refuse_program(self, claim: Claim, reason: str) -> None:
         """Nothing after a refused line may run. A bystander's mistake does not end the job of the link that drives."""
-        if void:
-            return
-        claim.refused_at = self.clock()
-        if not self._other_drives(claim):
+        first, claim.refused_at = not self._just_refused(claim), self.clock()
+        if first and not self._other_drives(claim):
             self._refused = claim
             self.controller.latch(reason)
+
+    def _just_refused(self, claim: Claim) -> bool:
+        return self.clock() < claim.refused_at + JOB_GAP_S
 
     def may_unlock(self, claim: Claim) -> bool:
         """A sender says `$X` merely on connecting, and that must not let the rest of another's failed job through."""
         refused = self._refused
-        if refused is not None and refused is not claim and self.clock() < refused.refused_at + JOB_GAP_S:
+        if refused is not None and refused is not claim and self._just_refused(refused):
             return False
         claim.refused_at = -math.inf
         return True

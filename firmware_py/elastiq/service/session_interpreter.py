@@ -1,6 +1,6 @@
 """Commands become calls on the controller. Each runs as a generator that yields whenever it has to wait."""
 
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable
 from enum import Enum, auto
 from typing import Any
 
@@ -9,7 +9,7 @@ from elastiq.motion.moves import JointMove, Line, Move, PoseMove, Refusal, Refus
 from elastiq.protocol.commands import Command, Jog, Joints, Pose
 from elastiq.protocol.gcode import Block, whole
 from elastiq.protocol.rejection import Code, Rejected
-from elastiq.protocol.text import name_key
+from elastiq.protocol.text import index_of_name
 from elastiq.service.controller import Controller
 from elastiq.service.session_modes import Coordinates, Modes, Offsets, only_words
 from elastiq.service.states import State
@@ -70,7 +70,7 @@ class Interpreter:
                 yield from self._move_joints(command)
             elif isinstance(command, Pose):
                 poses = list(self.controller.robot.poses)
-                yield from self._submit(PoseMove(poses[_find(command.name, poses, "pose")], command.seconds))
+                yield from self._submit(PoseMove(poses[index_of_name(command.name, poses, "pose")], command.seconds))
             else:
                 yield from self._run_system(command.name)
         except Refused as refusal:
@@ -210,7 +210,7 @@ class Interpreter:
 
     def _joint_value(self, name: str, value: float) -> tuple[int, float]:
         robot = self.controller.robot
-        index = _find(name, robot.joint_names, "joint")
+        index = index_of_name(name, robot.joint_names, "joint")
         return index, value / float(robot.joint_scale[index])
 
     def _dwell(self, block: Block) -> Steps:
@@ -243,11 +243,3 @@ class Interpreter:
 
     def _at_rest(self) -> bool:
         return self.controller.at_rest
-
-
-def _find(name: str, names: Sequence[str], what: str) -> int:
-    key = name_key(name)
-    for index, candidate in enumerate(names):
-        if name_key(candidate) == key:
-            return index
-    raise Rejected(Code.UNSUPPORTED, f"there is no {what} '{name[:32].lower()}'; choose from {', '.join(names)}")
