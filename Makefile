@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-systemd test-aarch64 lint clean
+.PHONY: demo test campaign mutants test-systemd test-aarch64 lint clean
 
 demo: $(VENV)/.core
 	$(BIN)/elastiq demo
@@ -21,6 +21,16 @@ lint: $(VENV)/.with-lint $(VENV)/.with-view
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+campaign: $(VENV)/.with-test
+	ELASTIQ_RUNS=10000 $(BIN)/pytest tests/service/test_campaign.py
+
+GUARDED := firmware_py/elastiq/service/guard.py,firmware_py/elastiq/service/states.py
+mutants: $(VENV)/.with-test
+	NUMBA_DISABLE_JIT=1 $(BIN)/coverage run --branch --include=$(GUARDED) -m pytest -q \
+		tests/service/test_guard.py tests/service/test_states.py
+	$(BIN)/coverage report --fail-under=100
+	$(BIN)/python tests/mutants.py
 
 clean:
 	rm -rf $(VENV) build dist

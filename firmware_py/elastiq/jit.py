@@ -4,12 +4,13 @@ import contextlib
 import functools
 import hashlib
 import re
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 
 from elastiq.files import cache_folder
 
@@ -42,6 +43,20 @@ def step(**options: Any) -> Callable[[Function], Function]:
     return decorate
 
 
+class _CheckedFiles(IndexDataCacheFile):  # type: ignore[misc]
+    """Damaged machine code can unpickle, and then crash or compute nonsense. Pickle ignores what follows its end."""
+
+    def _dump(self, value: Any) -> bytes:
+        data: bytes = super()._dump(value)
+        return data + zlib.crc32(data).to_bytes(4)
+
+    def _load_data(self, name: str) -> Any:
+        data = Path(self._data_path(name)).read_bytes()
+        if zlib.crc32(data[:-4]).to_bytes(4) != data[-4:]:
+            raise ValueError(f"{name} is damaged")
+        return super()._load_data(name)
+
+
 class _LazyCache:
     """Numba's cache, in a folder named by a hash of all the source that the kernel can reach.
 
@@ -61,7 +76,9 @@ class _LazyCache:
         users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, self.cache_path
         try:
             Path(self.cache_path).mkdir(parents=True, exist_ok=True)  # or Numba would fall back to an unhashed folder
-            return FunctionCache(self._function)
+            disk = FunctionCache(self._function)
+            disk._cache_file.__class__ = _CheckedFiles
+            return disk
         finally:
             numba.config.CACHE_DIR = users_folder
 

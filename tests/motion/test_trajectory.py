@@ -1,5 +1,7 @@
 """Speed profiles on polylines in joint space, with no IK involved."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -68,7 +70,7 @@ def test_smoothing_keeps_the_tip_within_the_corner_tolerance(name):
     for seed in range(15):
         trajectory, corners = standing(robot), wander(np.random.default_rng(seed), robot, 40)
         trajectory.append(as_path(corners[1:]))
-        dense = np.concatenate([np.linspace(a, b, 40) for a, b in zip(corners, corners[1:], strict=False)])
+        dense = np.concatenate([np.linspace(a, b, 40) for a, b in itertools.pairwise(corners)])
         wanted, got = (limb.chain.forward(q[:, limb.columns])[:, :3, 3] for q in (dense, run(trajectory, robot)))
         assert 1000 * distances_to_polyline(got, wanted).max() <= robot.motion.corner_tolerance_mm
 

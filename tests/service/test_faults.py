@@ -79,7 +79,9 @@ def test_moves_before_a_refused_line_finish_and_none_after_it_runs(desk):
     assert stands_still(rig)
 
 
-@pytest.mark.parametrize(("how", "cause"), [("reset", Cause.RESET_WHILE_MOVING), ("emergency_stop", Cause.EMERGENCY_STOP)])
+@pytest.mark.parametrize(
+    ("how", "cause"), [("reset", Cause.RESET_WHILE_MOVING), ("emergency_stop", Cause.EMERGENCY_STOP)]
+)
 def test_a_stop_brakes_holds_the_robot_and_nothing_restarts_it(desk, how, cause):
     rig = under_way(desk())
     getattr(rig.controller, how)()

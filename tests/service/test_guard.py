@@ -48,9 +48,7 @@ def test_rounding_never_leaves_the_range(end_us, count):
     assert admit([end_us, 1300], [end_us, 1300])[2][0] == count
 
 
-@pytest.mark.parametrize(
-    ("end_us", "count"), [(1000.03, 250), (1000.05, 251), (1999.97, 500), (1999.95, 499)], ids=str
-)
+@pytest.mark.parametrize(("end_us", "count"), [(1000.03, 250), (1000.05, 251), (1999.97, 500), (1999.95, 499)], ids=str)
 def test_an_end_calibrated_at_a_whole_count_is_sent_as_that_count(end_us, count):
     second = [end_us, 2000.0] if end_us < 1500 else [1000.0, end_us]
     assert admit([1500, end_us], [1500, end_us], bounds=[BOUNDS[0], second + BOUNDS[1][2:]])[2][1] == count

@@ -7,8 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from elastiq.arrays import Floats
-from elastiq.ik.unreachable import Unreachable
-from elastiq.kinematics.frames import rotation_from_rpy, transform
 from elastiq.motion import curves
 from elastiq.motion.curves import Curve, Pose
 from elastiq.motion.lookahead import CHORD_TOLERANCE_SHARE
@@ -131,12 +129,8 @@ class Planner:
     def _rapid(self, targets: Sequence[Target], start: Waypoint) -> Plan:
         point, tips = start.point.copy(), self._tips(targets, start)
         for target in targets:
-            walker, (xyz, rpy) = self.walkers[target.limb], tips[target.limb]
-            goal = xyz if walker.limb.goal == "position" else transform(rotation_from_rpy(rpy), xyz)
-            try:
-                point[walker.columns] = walker.solver.solve(goal, point[walker.columns])
-            except Unreachable as error:
-                raise Refused(Refusal.TARGET, f"{walker.limb.name}: {str(error).rstrip('.')}") from None
+            walker = self.walkers[target.limb]
+            point[walker.columns] = walker.solve(tips[target.limb], point[walker.columns])
         return self._checked(np.append(point, 0.0)[None], start, Waypoint(point, tips, start.body))
 
     def _tips(self, targets: Sequence[Target], start: Waypoint) -> tuple[Pose, ...]:

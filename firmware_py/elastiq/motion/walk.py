@@ -7,8 +7,10 @@ import numpy as np
 
 from elastiq.arrays import Floats, Ints
 from elastiq.ik.solver import Solver
+from elastiq.ik.unreachable import Unreachable
 from elastiq.jit import kernel
-from elastiq.motion.curves import Curve, pack, sample
+from elastiq.kinematics.frames import rotation_from_rpy, transform
+from elastiq.motion.curves import Curve, Pose, pack, sample
 from elastiq.motion.moves import Refusal, Refused
 from elastiq.motion.trajectory import MAX_MOVE_SEGMENTS
 from elastiq.robot.model import Limb
@@ -29,6 +31,14 @@ class Walker(NamedTuple):
     levers_m: Floats
     step_m: float
     chord_tolerance_m: float
+
+    def solve(self, pose: Pose, start: Floats) -> Floats:
+        """The limb's joints for a pose, on any branch."""
+        target = pose.xyz if self.limb.goal == "position" else transform(rotation_from_rpy(pose.rpy), pose.xyz)
+        try:
+            return self.solver.solve(target, start)
+        except Unreachable as error:
+            raise Refused(Refusal.TARGET, f"{self.limb.name}: {str(error).rstrip('.')}") from None
 
 
 @kernel()
@@ -99,14 +109,16 @@ def _parts_for(walker: Walker, curve: Curve) -> int:
 
 def _dead_end(walker: Walker, curve: Floats, reached: float, step: float, point: Floats) -> Refused:
     poses = np.empty((1, 2, 7))
-    sample(curve, reached, min(step, 1.0 - reached), poses)
     joints = point[walker.columns][None]
+    sample(curve, 1.0, 0.0, poses)
+    walker.solve(Pose.of_row(poses[0, 0]), joints[0])  # a target that is itself unreachable is the plainer reason
+    sample(curve, reached, min(step, 1.0 - reached), poses)
     if walker.solver.track(poses[0, 1:], joints, joints.copy()):
-        why = "the joints would have to jump to another branch"
+        why = "The joints would have to jump to another branch."
     else:
-        why = walker.solver.explain(poses[0, 1], joints[0]).rstrip(".")
+        why = walker.solver.explain(poses[0, 1], joints[0])
     x, y, z = poses[0, 0, :3] * 1000
     return Refused(
         Refusal.TARGET,
-        f"{walker.limb.name} cannot follow the path beyond X{x:.1f} Y{y:.1f} Z{z:.1f}: {why}. Go round it, or use G0",
+        f"{walker.limb.name} cannot follow the path beyond X{x:.1f} Y{y:.1f} Z{z:.1f}. {why} Go round it, or use G0",
     )

@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 
 SWITCH_INTERVAL_S = 0.0002  # how long a busy link may keep the GIL from the loop; the default is 5 ms
 PARK_TIMEOUT_S = 25.0  # inside the unit's TimeoutStopSec
+SIGNAL_POLL_S = 0.25
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
@@ -47,10 +48,10 @@ class Service:
         trace: Path | None = None,
         on_tick: Callable[[float], None] | None = None,
     ) -> None:
-        if not simulate:
-            robot.require_calibrated()
         with contextlib.ExitStack() as opened:
             self.bank = opened.enter_context(contextlib.closing(open_bank(robot, open_buses(simulate))))
+            if not simulate:
+                robot.require_calibrated()
             stop_pressed = None
             if robot.safety.stop_gpio is not None and not simulate:
                 stop_input = StopInput(robot.safety.gpio_chip, robot.safety.stop_gpio)
@@ -86,7 +87,7 @@ class Service:
             self.links.start()
             self._notifier.send("READY=1")
             on_ready()
-            crash = self._stops.get()
+            crash = self._wait_for_stop()
             self._notifier.send("STOPPING=1")
             self.links.close()
             if ticker.is_alive():
@@ -97,6 +98,11 @@ class Service:
                 self._release()
         if crash is not None:
             raise ElastiqError(f"the service stopped on an internal fault, which the log shows: {crash!r}")
+
+    def _wait_for_stop(self) -> BaseException | None:
+        while True:  # a signal that lands on another thread does not wake this one, where its handler must run
+            with contextlib.suppress(queue.Empty):
+                return self._stops.get(timeout=SIGNAL_POLL_S)
 
     def _thread_died(self, death: threading.ExceptHookArgs) -> None:
         log.critical("a thread of the service died", exc_info=death.exc_value)
