@@ -90,8 +90,7 @@ def _build(document: Raw, path: Path, check_poses: bool) -> Robot:
 
     def build_limb(name: str, table: schema.LimbTable) -> Limb:
         joints = chains[name].joint_names
-        # The polynomial alone is never exact, so it is held to what a hobby servo can resolve.
-        tolerance_mm, tolerance_deg = (2.0, 1.0) if table.method == "polynomial" else (0.01, math.degrees(1e-5))
+        tolerance_mm, tolerance_deg = schema.default_tolerances(table.method)
         return Limb(
             name=name,
             chain=chains[name],

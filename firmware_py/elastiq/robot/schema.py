@@ -156,3 +156,8 @@ class SafetySettings(Table, frozen=True):
     gpio_chip: Text = "/dev/gpiochip0"
     emergency: Literal["stop", "release"] = "stop"
     hold_through_crash: Flag = False
+
+
+def default_tolerances(method: str) -> tuple[float, float]:
+    """In millimetres and degrees. The polynomial alone is never exact, so it is held to what a servo can resolve."""
+    return (2.0, 1.0) if method == "polynomial" else (0.01, math.degrees(1e-5))

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from elastiq.errors import ElastiqError
-from elastiq.hardware.bank import BusFault
+from elastiq.hardware.bank import BusFault, ServoBank
 from elastiq.hardware.buses import open_buses
 from elastiq.hardware.pins import StopInput
 from elastiq.robot.model import Robot
@@ -47,9 +47,10 @@ class Service:
         baud: int = 115200,
         trace: Path | None = None,
         on_tick: Callable[[float], None] | None = None,
+        bank: ServoBank | None = None,
     ) -> None:
         with contextlib.ExitStack() as opened:
-            self.bank = opened.enter_context(contextlib.closing(open_bank(robot, open_buses(simulate))))
+            self.bank = opened.enter_context(contextlib.closing(bank or open_bank(robot, open_buses(simulate))))
             if not simulate:
                 robot.require_calibrated()
             stop_pressed = None

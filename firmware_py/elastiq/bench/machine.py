@@ -1,0 +1,63 @@
+"""The machine that figures come from, and this process's memory."""
+
+import contextlib
+import os
+import platform
+import re
+import resource
+from collections.abc import Iterable
+from pathlib import Path
+
+import psutil
+
+from elastiq import __version__
+from elastiq.bench.results import Machine, Memory
+
+MB = 2**20
+
+
+def describe_machine(packages: Iterable[str] = (), root: Path = Path("/")) -> Machine:
+    """`packages` are more whose versions matter. `root` holds /proc."""
+    from importlib.metadata import version
+
+    from llvmlite import binding
+
+    interpreted = os.environ.get("NUMBA_DISABLE_JIT", "0") != "0"
+    processor = os.environ.get("NUMBA_CPU_NAME") or binding.get_host_cpu_name()
+    return Machine(
+        board=_board(root),
+        system=f"{platform.system()} {platform.machine()}",
+        cores=os.cpu_count() or 1,
+        memory_mb=psutil.virtual_memory().total // MB,
+        backend="Python, not compiled" if interpreted else f"Numba, compiled for {processor}",
+        versions={"elastiq": __version__, "python": platform.python_version()}
+        | {package: version(package) for package in ("numba", "numpy", *packages)},
+    )
+
+
+def _board(root: Path) -> str:
+    """A Raspberry Pi names itself in its device tree; a PC is known by its processor."""
+    with contextlib.suppress(OSError):
+        return (root / "proc/device-tree/model").read_text().rstrip("\0")
+    return _proc_field(root / "proc/cpuinfo", "model name") or platform.machine()
+
+
+def rss_mb() -> float:
+    return psutil.Process().memory_info().rss / MB
+
+
+def measure_memory(first_rss_mb: float) -> Memory:
+    now = psutil.Process().memory_full_info()
+    return Memory(now.rss / MB, now.uss / MB, max(_peak_mb(), now.rss / MB), now.rss / MB - first_rss_mb)
+
+
+def _peak_mb() -> float:
+    # psutil has no peak, and on Linux getrusage's starts from that of the parent process.
+    if kilobytes := _proc_field(Path("/proc/self/status"), "VmHWM"):
+        return int(kilobytes.split()[0]) / 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / MB
+
+
+def _proc_field(path: Path, name: str) -> str | None:
+    found = re.search(rf"^{name}\s*:\s*(.+)", path.read_text(), re.MULTILINE) if path.exists() else None
+    return found[1] if found else None

@@ -1,0 +1,129 @@
+"""What a run of `elastiq bench` finds, as it is stored in a result file."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike
+
+from elastiq.errors import InputError
+from elastiq.files import read_text, write_atomically
+
+FORMAT = 1
+MAX_BYTES = 2**20
+DIGITS = 4
+
+
+class Spread(msgspec.Struct):
+    p50: float
+    p99: float
+    max: float
+    mean: float
+    count: int
+
+    @classmethod
+    def of(cls, samples: ArrayLike) -> "Spread":
+        values = np.asarray(samples, dtype=float)
+        p50, p99, most = np.percentile(values, [50, 99, 100]).tolist()
+        return cls(p50, p99, most, float(values.mean()), len(values))
+
+
+class Memory(msgspec.Struct):
+    rss: float
+    uss: float
+    peak: float
+    growth: float  # of the RSS, from the first call or tick to the last
+    model: float | None = None
+
+
+class Power(msgspec.Struct):
+    cpu_us_per_solve: float
+    source: str = "no sensor"
+    watts: float | None = None  # while solving without a pause
+    idle_watts: float | None = None
+    joules_per_solve: float | None = None  # above idle
+    cpu_mhz: float | None = None
+    temperature_c: float | None = None
+    throttling: list[str] | None = None  # None where the machine does not say
+
+
+class Method(msgspec.Struct):
+    latency_us: Spread  # cold: with no start
+    tracking_latency_us: Spread
+    unreachable_latency_us: Spread
+    success: float
+    tracking_success: float
+    tolerance_mm: float
+    tip_error_mm: Spread  # of the nearest miss, where a target was not solved
+    rounded_tip_error_mm: Spread
+    memory_mb: Memory
+    power: Power
+
+
+class Ticks(msgspec.Struct):
+    cost_us: Spread  # from waking to the end of the last I2C write
+    lateness_us: Spread
+    gap_periods: Spread  # from one tick's last write to the next one's
+    missed: int
+    cpu_percent: float  # of one core, for the whole service
+
+
+class Loop(msgspec.Struct):
+    rate_hz: float
+    outputs: str
+    real_time_priority: bool
+    idle: Ticks
+    moving: Ticks
+    flooded: Ticks
+    flood_lines_per_s: float
+    serial_to_i2c_ms: Spread
+    memory_mb: Memory
+
+
+class Machine(msgspec.Struct):
+    board: str
+    system: str
+    cores: int
+    memory_mb: int
+    backend: str
+    versions: dict[str, str]
+
+
+class Results(msgspec.Struct, kw_only=True):
+    format: int = FORMAT
+    robot: str
+    limb: str
+    goal: str
+    quick: bool
+    machine: Machine
+    methods: dict[str, Method] = {}
+    loop: Loop | None = None
+    not_measured: dict[str, str] = {}  # a method's name, or "loop", and why
+    recommendation: str = ""
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+def to_json(figures: Any) -> bytes:
+    """Without the digits that are only noise."""
+    rounded = json.loads(msgspec.json.encode(figures), parse_float=lambda text: float(f"{float(text):.{DIGITS}g}"))
+    return json.dumps(rounded, indent=1).encode() + b"\n"
+
+
+def save(results: Results, path: Path) -> None:
+    write_atomically(path, to_json(results))
+
+
+def load(path: Path) -> Results:
+    text = read_text(path, MAX_BYTES)
+    try:
+        version = msgspec.json.decode(text, type=_Versioned).format
+        if version <= FORMAT:
+            return msgspec.json.decode(text, type=Results)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise InputError(f"{path}: not a result file ({error}). Make one with `elastiq bench --json`.") from None
+    raise InputError(f"{path}: has format {version}, and this Elastiq reads format {FORMAT}. Upgrade Elastiq.")

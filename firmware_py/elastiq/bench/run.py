@@ -1,0 +1,103 @@
+"""A whole run of `elastiq bench`: what is measured, in what order, and for how long."""
+
+import contextlib
+import math
+import os
+import time
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import psutil
+
+from elastiq.bench import fresh
+from elastiq.bench.advice import recommend
+from elastiq.bench.boards import Drive, open_boards
+from elastiq.bench.loop import measure_loop
+from elastiq.bench.machine import MB, describe_machine
+from elastiq.bench.meter import INTERVAL_S, Meter
+from elastiq.bench.methods import METHODS, RELAXATIONS, measure_method, prepare
+from elastiq.bench.results import Method, Results
+from elastiq.bench.workload import Workload, make_workload
+from elastiq.errors import ElastiqError
+from elastiq.hardware.power import find_sensor
+from elastiq.robot.model import Limb, Robot
+
+TWO_COMPILERS_MB = 700
+
+
+class Effort(NamedTuple):
+    targets: int
+    timing_s: float  # at most, for each kind of call
+    stint_s: float  # of solving without a pause
+    metered_stint_s: float  # the same, if there is a power sensor
+    phase_s: float  # for each load on the loop
+    commands: int
+    limit_s: float  # the loop and the relaxations are left out if they would end later than this
+
+
+FULL = Effort(5000, 2.0, 1.0, 5.0, 5.0, 50, math.inf)
+QUICK = Effort(1000, 0.15, 0.15, 0.7, 0.8, 6, 27.0)
+
+
+def run_bench(
+    robot: Robot, limb: Limb, drive: Drive, effort: Effort, on_step: Callable[[str], None] = lambda step: None
+) -> Results:
+    deadline = time.monotonic() + effort.limit_s
+    open_boards(robot, drive).close()  # a fault in the boards is best known before the wait
+    results = Results(robot=robot.name, limb=limb.name, goal=limb.goal, quick=effort is QUICK, machine=describe_machine())
+
+    @contextlib.contextmanager
+    def attempt(*names: str) -> Iterator[None]:
+        on_step(f"Measuring {', '.join(names)}")
+        try:
+            yield
+        except ElastiqError as error:
+            results.not_measured |= dict.fromkeys(names, str(error))
+
+    def measure(name: str, deadline: float = math.inf) -> None:
+        with attempt(name):
+            results.methods[name] = _measure_metered(robot, limb, name, workload, effort, meter, deadline)
+
+    on_step("Compiling and fitting. The first run takes a while")
+    workload = _prepare(robot, limb, effort.targets)
+    meter = Meter(find_sensor())
+    meter.measure_idle(effort.metered_stint_s)
+    for name in METHODS:
+        measure(name)
+    with attempt("loop"):
+        fresh.call("elastiq.bench.probe:prepare_service", robot, deadline=deadline)
+        results.loop = measure_loop(robot, drive, effort.phase_s, effort.commands, deadline=deadline)
+    with attempt(*RELAXATIONS):
+        fresh.call(prepare, limb, RELAXATIONS, deadline=deadline)
+        for name in RELAXATIONS:
+            measure(name, deadline)
+    results.recommendation = recommend(results)
+    return results
+
+
+def _prepare(robot: Robot, limb: Limb, targets: int) -> Workload:
+    with contextlib.ExitStack() as helpers:
+        helper = None
+        if (os.cpu_count() or 1) > 1 and psutil.virtual_memory().available > TWO_COMPILERS_MB * MB:
+            helper = helpers.enter_context(fresh.Fresh("elastiq.bench.probe:prepare_all_but_the_solver", robot, limb))
+        workload: Workload = fresh.call(make_workload, limb, targets)
+        if helper is not None:
+            with contextlib.suppress(ElastiqError):  # whatever it was will be met again, and reported
+                helper.receive()
+    fresh.call(prepare, limb, METHODS)
+    return workload
+
+
+def _measure_metered(
+    robot: Robot, limb: Limb, name: str, workload: Workload, effort: Effort, meter: Meter, deadline: float
+) -> Method:
+    stint_s = effort.metered_stint_s if meter.sensor else effort.stint_s
+    with fresh.Fresh(measure_method, robot, limb, name, workload, effort.timing_s, stint_s, deadline=deadline) as process:
+        process.receive()  # the stint begins: reading a sensor any earlier would disturb the latencies
+        meter.read()
+        while not process.has_news(INTERVAL_S):
+            meter.read()
+        method: Method
+        method, stint = process.receive()
+    method.power = meter.complete(method.power, stint)
+    return method
