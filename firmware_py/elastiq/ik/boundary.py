@@ -8,13 +8,15 @@ from collections.abc import Callable
 from typing import Any, cast
 
 import numpy as np
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from elastiq.ik.structs import Pointer, Struct, Table, in_kernels
+from elastiq.ik.structs import KERNELS_ONLY, Item, Pointer, Struct, Table, in_kernels
 from elastiq.jit import step
 
 _C_ORDER_AND_ALIGNED = 0x101
+_NUMPY_DOUBLE = 12
 
 
 class ArrayHeader(Struct):
@@ -31,9 +33,9 @@ class ArrayHeader(Struct):
     flags: np.int32
 
 
-def entry_point(kernel: Callable[..., int], arguments: int) -> Callable[..., int]:
+def entry_point(kernel: Callable[..., Any], arguments: int) -> Callable[..., Any]:
     """Compile or load a kernel that takes any Python objects as `ArrayHeader`s, and return it without its dispatcher."""
-    return cast(Callable[..., int], cast(Any, kernel).compile((Pointer(ArrayHeader),) * arguments))
+    return cast(Callable[..., Any], cast(Any, kernel).compile((Pointer(ArrayHeader),) * arguments))
 
 
 @step(forceinline=True)
@@ -47,23 +49,37 @@ def dimensions_of(candidate: ArrayHeader, reference: ArrayHeader) -> int:
     return int(candidate.dimensions) if candidate.flags & _C_ORDER_AND_ALIGNED == _C_ORDER_AND_ALIGNED else 0
 
 
-def _is_none(_: Any, candidate: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        none = context.get_python_api(builder).borrow_none()
-        return builder.icmp_unsigned("==", builder.bitcast(arguments[0], none.type), none)
+def _python_call(returns: Any, emit: Callable[..., Any]) -> Callable[[Item], Item]:
+    """An intrinsic of one argument. `emit` takes Numba's wrapper of CPython's C interface, and that argument."""
 
-    return types.boolean(candidate), lower
+    def define(_: Any, argument: Any) -> Any:
+        return returns(argument), lambda context, builder, _, values: emit(context.get_python_api(builder), values[0])
 
-
-def _integer_of(_: Any, number: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return context.get_python_api(builder).long_as_longlong(arguments[0])
-
-    return types.int64(number), lower
+    return in_kernels(define)
 
 
-def _skip(_: Any, table: Any, count: Any) -> Any:
-    return table(table, types.intp), lambda context, builder, signature, values: builder.gep(values[0], [values[1]])
+_OBJECT = Pointer(ArrayHeader)
+
+
+@_python_call(types.boolean, lambda api, candidate: api.builder.icmp_unsigned("==", candidate, api.borrow_none()))
+def is_none(candidate: ArrayHeader) -> bool:
+    raise TypeError(KERNELS_ONLY)
+
+
+@_python_call(types.int64, lambda api, number: api.long_as_longlong(number))
+def integer_of(number: ArrayHeader) -> int:
+    raise TypeError(KERNELS_ONLY)
+
+
+@_python_call(_OBJECT, lambda api, number: api.long_from_longlong(number))
+def new_integer(number: int) -> ArrayHeader:
+    raise TypeError(KERNELS_ONLY)
+
+
+@_python_call(types.none, lambda api, thread: api.restore_thread(api.builder.inttoptr(thread, cgutils.voidptr_t)))
+def take_gil(thread: int) -> None:
+    """Undo `release_gil`, given what it returned."""
+    raise TypeError(KERNELS_ONLY)
 
 
 def _release_gil(_: Any) -> Any:
@@ -73,36 +89,42 @@ def _release_gil(_: Any) -> Any:
     return types.intp(), lower
 
 
-def _take_gil(_: Any, thread: Any) -> Any:
+@in_kernels(_release_gil)
+def release_gil() -> int:
+    """Let other threads run. Short work keeps the lock, since getting it back from a busy thread takes milliseconds."""
+    raise TypeError(KERNELS_ONLY)
+
+
+@in_kernels(lambda _: (_OBJECT(), lambda context, builder, *_: context.get_python_api(builder).make_none()))
+def new_none() -> ArrayHeader:
+    raise TypeError(KERNELS_ONLY)
+
+
+def _new_array(_: Any, values: Any, count: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        context.get_python_api(builder).restore_thread(builder.inttoptr(arguments[0], cgutils.voidptr_t))
+        int32, null = cgutils.int32_t, cgutils.voidptr_t(None)
+        # PyArray_New by Numba's helper: dimensions, shape, strides, data, type number, item size.
+        call = [int32(1), cgutils.alloca_once_value(builder, arguments[1]), null, null, int32(_NUMPY_DOUBLE), int32(8)]
+        helper = ir.FunctionType(cgutils.voidptr_t, [argument.type for argument in call])
+        array = builder.call(cgutils.get_or_insert_function(builder.module, helper, "numba_ndarray_new"), call)
+        with cgutils.if_likely(builder, cgutils.is_not_null(builder, array)):  # null raises the MemoryError
+            cgutils.memcpy(builder, context.get_getattr(_OBJECT, "data")(context, builder, _OBJECT, array, "data"), *arguments)
+        return array
 
-    return types.none(types.intp), lower
+    return _OBJECT(values, types.intp), lower
 
 
-@in_kernels(_is_none)
-def is_none(candidate: object) -> bool:
-    raise TypeError("only kernels can call this")
+@in_kernels(_new_array)
+def new_array(values: Table[float], count: int) -> ArrayHeader:
+    """A NumPy array with a copy of the values, in a third of the time that `numpy.empty` takes from Python."""
+    raise TypeError(KERNELS_ONLY)
 
 
-@in_kernels(_integer_of)
-def integer_of(number: object) -> int:
-    raise TypeError("only kernels can call this")
+def _skip(_: Any, table: Any, count: Any) -> Any:
+    return table(table, types.intp), lambda context, builder, signature, values: builder.gep(values[0], [values[1]])
 
 
 @in_kernels(_skip)
 def skip(table: Table[Any], count: int) -> Table[Any]:
     """The table of numbers that begins `count` items further on."""
-    raise TypeError("only kernels can call this")
-
-
-@in_kernels(_release_gil)
-def release_gil() -> int:
-    """Let other threads run. Short work keeps the lock, since getting it back from a busy thread takes milliseconds."""
-    raise TypeError("only kernels can call this")
-
-
-@in_kernels(_take_gil)
-def take_gil(thread: int) -> None:
-    """Undo `release_gil`, given what it returned."""
-    raise TypeError("only kernels can call this")
+    raise TypeError(KERNELS_ONLY)

@@ -21,8 +21,10 @@ _MOST_LIMITS_NAMED = 3
 
 
 class Diagnosis:
-    def __init__(self, chain: Chain, problem: Packed, limits: Sequence[LinearLimit], collisions: Collisions | None):
-        self._chain, self._collisions = chain, collisions
+    def __init__(
+        self, chain: Chain, problem: Packed, limits: Sequence[LinearLimit], collisions: Collisions | None, method: str
+    ) -> None:
+        self._chain, self._collisions, self._method = chain, collisions, method
         self._goal, self._tool_axis = problem.fields["goal"], problem.fields["tool_axis"]
         self._tolerances = problem.fields["position_tolerance"], problem.fields["angle_tolerance"]
         self._without_contacts = problem.but(contact_count=0)
@@ -74,6 +76,8 @@ class Diagnosis:
             if kernel()(problem.memory, FOLLOW, target[None], nearest[None], freed) == 1:
                 if objection := self.objection(freed[0]):
                     return f"The target is blocked: {objection}. The nearest miss is {miss}."
+                if self._method == "polynomial":
+                    return f"The polynomial misses the target by {miss}. Widen the tolerances, or use the hybrid method."
                 return f"The solver stopped {miss} short of the target, near a singularity."
         pressed = " and ".join(name for name, _ in self._limits_passed(nearest, -_ROUNDING))
         reason = f"The target is out of reach by {miss}" + (f", at the end of {pressed}." if pressed else ".")

@@ -8,23 +8,49 @@ from elastiq.ik.boundary import skip
 from elastiq.ik.elastic.model import FEATURES, PITCH, POSE, POSITION, Problem, Work
 from elastiq.ik.elastic.stops import within_travel
 from elastiq.jit import step
-from elastiq.kinematics.quaternion import scale
+from elastiq.kinematics.quaternion import add, conjugate, dot, multiply, rotate, subtract, to_rows
+
+AZIMUTH, TWIST = 5, 6  # the last two features
+MOST_EXCESS = 0.2  # a prediction further than this past a limit is not worth a sweep
+
+
+@step(forceinline=True)
+def _bearing(y: float, x: float) -> float:
+    """atan2 to 2e-4, which is enough for a guess, in a quarter of the time."""
+    ratio = (abs(y) - abs(x)) / (abs(y) + abs(x) + 1e-300)  # tan(angle - pi/4) in the first quadrant
+    square = ratio * ratio
+    angle = math.pi / 4.0 + ratio * (0.99921 - 0.32118 * square + (0.14626 - 0.03899 * square) * square * square)
+    return math.copysign(math.pi / 2.0 + math.copysign(math.pi / 2.0 - angle, -x), y)
 
 
 @step(forceinline=True)
 def describe_target(problem: Problem, work: Work) -> None:
-    """Set `work.features`: the scaled position, then as much of the orientation as the goal fixes, about in radians."""
-    features, target = work.features, work.target
-    features[0], features[1], features[2] = scale(target.position, problem.per_metre)
-    features[3] = features[4] = features[5] = features[6] = 0.0
+    """Set `work.features`: the target in cylindrical coordinates about the first joint's axis, scaled like radians.
+
+    They are radius, height, the direction of an axis (outward, sideways, up), azimuth and twist. For the pose goal
+    they describe the last joint's frame. So turning the first joint changes the azimuth alone, and turning the last
+    changes the twist alone, which leaves a six-joint arm's cells four dimensions to cover.
+    """
+    target, shoulder = work.target, problem.mounts[0]
+    to_shoulder = conjugate(shoulder.turn)
+    position = rotate(to_shoulder, subtract(target.position, shoulder.shift))
+    x = y = axis = 0.0, 0.0, 0.0
     if problem.goal == POSE:
-        w, x, y, z = target.turn
-        features[3] = 2.0 * abs(w)  # q and -q are one rotation
-        features[4], features[5], features[6] = scale((x, y, z), math.copysign(2.0, w))
-    elif problem.goal == PITCH:
-        features[3], features[4] = target.axis[2], math.sqrt(abs(1.0 - target.axis[2] * target.axis[2]))
+        tool = problem.mounts[problem.mount_count]
+        x, y, z = to_rows(multiply(multiply(to_shoulder, target.turn), conjugate(tool.turn)))
+        axis, back = (x[2], y[2], z[2]), (-tool.shift[0], -tool.shift[1], -tool.shift[2])
+        position = add(position, (dot(x, back), dot(y, back), dot(z, back)))
     elif problem.goal != POSITION:
-        features[3], features[4], features[5] = target.axis
+        axis = rotate(to_shoulder, target.axis)
+    radius = math.sqrt(position[0] * position[0] + position[1] * position[1])
+    cos, sin = position[0] / (radius + 1e-300), position[1] / (radius + 1e-300)
+    features = work.features
+    features[0], features[1] = radius * problem.per_metre, position[2] * problem.per_metre
+    features[2], features[3], features[4] = cos * axis[0] + sin * axis[1], cos * axis[1] - sin * axis[0], axis[2]
+    features[AZIMUTH] = _bearing(position[1], position[0])
+    features[TWIST] = _bearing(sin * x[1] - cos * y[1], cos * y[0] - sin * x[0]) if problem.goal == POSE else 0.0
+    if problem.goal == PITCH:
+        features[2], features[3], features[4] = math.sqrt(abs(1.0 - target.axis[2] * target.axis[2])), 0.0, target.axis[2]
 
 
 @step(forceinline=True)
@@ -38,15 +64,19 @@ def find_cell(problem: Problem, work: Work) -> int:
 
 
 @step(forceinline=True)
-def predict(problem: Problem, work: Work, cell: int, branch: int) -> None:
-    """Set `work.q` from one of a cell's polynomials."""
+def predict(problem: Problem, work: Work, cell: int, branch: int) -> bool:
+    """Set `work.q` from one of a cell's polynomials. False if that branch is well outside the limits here."""
     x = work.features
     first = (cell * problem.branches + branch) * problem.joint_count
+    promising = True
     for j in range(problem.joint_count):
-        c = skip(problem.coefficients, (first + j) * (1 + FEATURES))
-        work.q[j] = (
-            c[0] + c[1] * x[0] + c[2] * x[1] + c[3] * x[2] + c[4] * x[3] + c[5] * x[4] + c[6] * x[5] + c[7] * x[6]
-        )
+        c, joint = skip(problem.coefficients, (first + j) * (1 + FEATURES)), problem.joints[j]
+        offset = c[0] + c[1] * x[0] + c[2] * x[1] + c[3] * x[2] + c[4] * x[3] + c[5] * x[4] + c[6] * x[5] + c[7] * x[6]
+        if joint.dead_zone < math.inf:
+            offset -= math.tau * np.rint(offset * (1.0 / math.tau))
+        work.q[j] = joint.middle + offset
+        promising &= abs(offset) < 0.5 * joint.span + MOST_EXCESS
+    return promising
 
 
 @step(forceinline=True)

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +24,7 @@ _MARGIN = 0.999  # of a tolerance, so that anyone else's rounding agrees that it
 
 
 @functools.cache
-def kernel() -> Callable[[Floats, int, object, object, Floats], int]:
+def kernel() -> Callable[[Floats, int, object, object, Floats | None], Any]:
     """`search.run`, compiled or loaded."""
     return entry_point(run, 5)
 
@@ -61,6 +62,7 @@ def pack_problem(
         ],
         joint_count=len(lower),
         joints=[_travel(lower[j], upper[j], _repeats(chain, j, sums)) for j in range(len(lower))],
+        has_branches=len(lower) <= GOAL_DIMENSIONS[goal],
         sum_count=len(sums),
         sums=sums,
         manners=MANNERS,

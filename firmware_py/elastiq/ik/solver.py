@@ -8,7 +8,6 @@ from collections.abc import Callable, Collection, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numpy import empty
 from numpy.typing import ArrayLike, NDArray
 
 from elastiq.arrays import Floats
@@ -16,18 +15,21 @@ from elastiq.errors import InputError
 from elastiq.ik.collisions import Collisions
 from elastiq.ik.diagnosis import Diagnosis
 from elastiq.ik.elastic.goals import MAX_MAGNITUDE
+from elastiq.ik.elastic.model import FEATURES
 from elastiq.ik.limits import LinearLimit
 from elastiq.ik.obstacles import Obstacle
 from elastiq.ik.polynomial.cells import with_cells
 from elastiq.ik.problem import GOALS, kernel, pack_problem
-from elastiq.ik.search import REFUSED, SEARCH, SEARCH_ONE, SETTLE, TRACK
+from elastiq.ik.search import DESCRIBE, QUICK, REFUSED, SEARCH, SETTLE, TRACK
 from elastiq.ik.structs import Packed
 from elastiq.ik.targets import refusal, target_array
 from elastiq.kinematics.chain import Chain, as_floats
 
 if TYPE_CHECKING:
     from elastiq.ik.elastic.history import History
+    from elastiq.ik.polynomial.model import PolynomialModel
 
+AIMS = ("movement", "rest", "limits", "manipulability", "torque", "clearance")
 METHODS = ("hybrid", "elastic", "polynomial")
 RELAXATIONS = ("equilibrium", "gradient", "force", "correction", "piecewise")
 
@@ -60,10 +62,15 @@ class Solver:
         angle_tolerance: float = 1e-5,
         tool_axis: ArrayLike = (0.0, 0.0, 1.0),
         relaxation: str = "equilibrium",
-        aim: Any = None,
-        model: Any = None,
+        aim: str = "movement",
+        rest_pose: ArrayLike | None = None,
+        model: "PolynomialModel | None" = None,
     ) -> None:
         self.chain, self.obstacles, self.limits = chain, tuple(obstacles), tuple(limits)
+        self._arguments = (
+            *(chain, goal, method, self.obstacles, link_radius, self_collision, self.limits),
+            *(position_tolerance, angle_tolerance, tool_axis, relaxation, aim, rest_pose, model),
+        )
         self.goal, self.method = _choice("goal", goal, GOALS), _choice("method", method, METHODS)
         self.relaxation = _choice("relaxation", relaxation, RELAXATIONS)
         self.link_radius = _at_least("link_radius", link_radius, 0.0)
@@ -79,46 +86,49 @@ class Solver:
             self.problem = self._collisions.problem
         self.has_obstacles = self._collisions is not None
         self._joint_count = len(chain.joint_names)
+        self.aim, self.model = _choice("aim", aim, AIMS), model
+        self._check_combination(rest_pose is not None)
+        self._aim = None
+        if aim != "movement":
+            from elastiq.ik.aims import pack_aim
+
+            self._aim = pack_aim(aim, chain, None if rest_pose is None else self._start(rest_pose), self.has_obstacles)
         self._memory = self.problem.memory
         self._run: Callable[..., int] = self._run_once_ready
+        self._quick: Callable[..., Floats | None] = lambda *_: None
+
+    def __reduce__(self) -> tuple[Callable[..., "Solver"], tuple[Any, ...]]:
+        return type(self), self._arguments  # a copy must not take this one's pointers
 
     def solve(self, target: ArrayLike, start: ArrayLike | None = None) -> Floats:
         """Joint values for a 4x4 target, or for x, y and z with the position goal. Raises `Unreachable` if none exist.
 
         Given `start`, the answer is on its branch if that branch has one, and otherwise the nearest that was found.
         """
-        q = empty(self._joint_count)
-        status = self._run(self._memory, SEARCH_ONE, target, start, q)
-        if status == 1:
-            return q
-        target = target_array(target, self.goal, many=False)
-        if status < 0:  # the kernel takes only float64 arrays, and only sound ones
-            status = self._run(self._memory, SEARCH_ONE, target, None if start is None else self._start(start), q)
-        if status < 0:
-            raise refusal(target, "The target")
-        if status == 0:
-            raise self._diagnosis.unreachable(target.ravel(), q)
-        return q
+        quick = self._quick  # looked up as a method, it would cost a twentieth of the call
+        q = quick(self._memory, QUICK, target, start, None)
+        return q if q is not None else self._solve_thoroughly(target, start)
 
     def solve_many(self, targets: ArrayLike, starts: ArrayLike | None = None, threads: int | None = None) -> Solutions:
         """`solve` for a stack of targets, with a start for each or one for all. Large stacks use every core."""
         stack = target_array(targets, self.goal, many=True)
-        rows = stack.reshape(len(stack), math.prod(stack.shape[1:]))
-        start_rows = None if starts is None else self._starts(starts, len(rows))
-        out = empty((len(rows), self._joint_count + 1))
-        self._prepare()
+        count = len(stack)
+        rows = stack.reshape(count, math.prod(stack.shape[1:]))
+        start_rows = None if starts is None else self._starts(starts, count)
+        found = Solutions(np.empty((count, self._joint_count)), np.empty(count, np.bool_), np.empty(count, np.int64))
 
         def solve_part(first: int) -> None:
-            part = slice(first, first + _ROWS_PER_TASK)
-            status = self._run(self._memory, SEARCH, rows[part], None if start_rows is None else start_rows[part], out[part])
+            part = slice(first, min(first + _ROWS_PER_TASK, count))
+            out = np.empty((part.stop - first, self._joint_count + 1))
+            status = self._run(self._memory, SEARCH, rows[part], None if start_rows is None else start_rows[part], out)
             if status < 0:
                 index = first + REFUSED - status
                 raise refusal(stack[index], f"Target {index}")
+            found.q[part], found.solved[part], found.sweeps[part] = out[:, :-1], out[:, -1] > 0.0, abs(out[:, -1]) - 1.0
+            found.q[part][~found.solved[part]] = np.nan
 
-        _on_threads(solve_part, range(0, len(rows), _ROWS_PER_TASK), threads)
-        q, solved = out[:, :-1].copy(), out[:, -1] > 0.0
-        q[~solved] = np.nan
-        return Solutions(q, solved, np.abs(out[:, -1]).astype(np.int64) - 1)
+        _on_threads(solve_part, range(0, count, _ROWS_PER_TASK), threads)
+        return found
 
     def track(self, poses: Floats, starts: Floats, out: Floats) -> int:
         """Follow rows of [x y z qw qx qy qz] with no restart, no change of branch and no wrap by a whole turn.
@@ -133,7 +143,7 @@ class Solver:
 
     def explain(self, pose: Floats, start: Floats) -> str:
         """Why `track` could not get from `start` to `pose`."""
-        pose, nearest = as_floats(pose, "pose"), empty((1, self._joint_count))
+        pose, nearest = as_floats(pose, "pose"), np.empty((1, self._joint_count))
         if self._run(self._memory, SETTLE, pose[None], self._start(start)[None], nearest) < 0:
             return str(refusal(pose, "The target"))
         return str(self._diagnosis.unreachable(pose, nearest[0]))
@@ -144,7 +154,7 @@ class Solver:
 
         target, start = target_array(target, self.goal, many=False), None if start is None else self._start(start)
         self._prepare()
-        if kernel()(self._memory, SEARCH_ONE, target, start, empty(self._joint_count)) < 0:
+        if kernel()(self._memory, DESCRIBE, target.reshape(1, -1), None, np.empty((1, FEATURES))) < 0:
             raise refusal(target, "The target")
         return record(self.chain, self.problem, self.relaxation, target.ravel(), start)
 
@@ -159,35 +169,77 @@ class Solver:
 
     @functools.cached_property
     def _diagnosis(self) -> Diagnosis:
-        return Diagnosis(self.chain, self.problem, self.limits, self._collisions)
+        return Diagnosis(self.chain, self.problem, self.limits, self._collisions, self.method)
+
+    def _check_combination(self, has_rest_pose: bool) -> None:
+        if has_rest_pose != (self.aim == "rest"):
+            raise InputError("aim='rest' and rest_pose go together: give both, or neither.")
+        if self.method == "polynomial" and (self.aim != "movement" or self.relaxation != "equilibrium"):
+            raise InputError("method='polynomial' makes no sweeps, so it takes no aim or relaxation. Use 'hybrid'.")
+        if self.model is not None:
+            if self.method != "polynomial":
+                raise InputError("A model is for method='polynomial'. The hybrid fits its own guesses.")
+            self.model.check_fits(self.chain, self.goal, self.tool_axis)
+
+    def _solve_thoroughly(self, target: ArrayLike, start: ArrayLike | None) -> Floats:
+        given = target, start
+        target = target_array(target, self.goal, many=False)
+        start = None if start is None else as_floats(start, "start")
+        converted = target is not given[0] or start is not given[1]
+        if converted and (q := self._quick(self._memory, QUICK, target, start, None)) is not None:
+            return q
+        row, out = target.reshape(1, -1), np.empty((1, self._joint_count + 1))
+        status = self._run(self._memory, SEARCH, row, None if start is None else self._start(start)[None], out)
+        if status < 0:
+            raise refusal(target, "The target")
+        if status == 0:
+            raise self._diagnosis.unreachable(row[0], out[0, :-1].copy())
+        return out[0, :-1].copy()
 
     def _prepare(self) -> None:
+        """Choose what does the work. Each alternative stands in for the kernel, and is imported only if asked for."""
         with _PREPARING:
-            if self._run == self._run_once_ready:
-                if self.method == "hybrid":
-                    self.problem = with_cells(self.problem, self.chain)
-                self._memory = self.problem.memory
-                if self.relaxation == "equilibrium":
-                    self._run = kernel()
-                else:
-                    from elastiq.ik.elastic.link_by_link import LinkByLink
+            if self._run != self._run_once_ready:
+                return
+            if self.method == "hybrid":
+                self.problem = with_cells(self.problem, self.chain)
+            run: Callable[..., int] = kernel()
+            if self.method == "polynomial":
+                from elastiq.ik.polynomial.checked import CheckedModel
+                from elastiq.ik.polynomial.model import PolynomialModel
 
-                    self._run = LinkByLink(self.problem, self.relaxation)
+                self.model = self.model or PolynomialModel.cached(self.chain, self.goal, self.limits, self.tool_axis)
+                run = CheckedModel(self.problem, self.model)
+            if self.relaxation != "equilibrium":
+                from elastiq.ik.elastic.link_by_link import LinkByLink
+
+                run = LinkByLink(self.problem, self.relaxation)
+            if self._aim:
+                from elastiq.ik.aims import with_aim
+
+                run = with_aim(run, self._aim)
+            self._memory, self._run = self.problem.memory, run
+            if run is kernel():
+                self._quick = kernel()
 
     def _run_once_ready(self, _: Floats, *arguments: Any) -> int:
         self._prepare()
         return self._run(self._memory, *arguments)
 
     def _start(self, start: ArrayLike) -> Floats:
-        values = self._starts(start)
-        if np.ndim(start) != 1:
-            raise InputError(f"The start must be one row of joint values, but it has the shape {np.shape(start)}.")
-        return np.array(values[0])
+        values = self._joint_values(start)
+        if values.ndim != 1:
+            raise InputError(f"Expected one row of joint values, but got an array of shape {values.shape}.")
+        return values
+
+    def _joint_values(self, q: ArrayLike) -> Floats:
+        values = self.chain.joint_values(q)
+        if np.count_nonzero(abs(values) > MAX_MAGNITUDE):
+            raise InputError(f"A joint value is beyond {MAX_MAGNITUDE:g}. Give radians and metres.")
+        return values
 
     def _starts(self, starts: ArrayLike, rows: int | None = None) -> Floats:
-        values = self.chain.joint_values(starts).reshape(-1, self._joint_count)
-        if np.abs(values).max(initial=0.0) > MAX_MAGNITUDE:
-            raise InputError(f"A joint value is beyond {MAX_MAGNITUDE:g}. Give radians and metres.")
+        values = self._joint_values(starts).reshape(-1, self._joint_count)
         if rows is None or len(values) == rows:
             return values
         if len(values) == 1:

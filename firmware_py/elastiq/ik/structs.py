@@ -27,6 +27,7 @@ from numpy.typing import NDArray
 from elastiq.arrays import Floats
 
 Item = TypeVar("Item")
+KERNELS_ONLY = "only kernels can call this"
 
 
 class _StructClass(type):
@@ -103,6 +104,7 @@ def _numba_type(annotation: Any) -> Any:
 
 extending.register_model(Pointer)(extending.models.OpaqueModel)
 extending.unbox(Pointer)(lambda _, address, __: extending.NativeValue(address))  # a Python object, seen as a struct
+extending.box(Pointer)(lambda _, address, __: address)
 extending.typeof_impl.register(_StructClass)(lambda struct, _: types.TypeRef(Pointer(struct)))
 
 
@@ -177,10 +179,10 @@ def in_kernels(definition: Callable[..., Any]) -> Callable[[Item], Item]:
 @in_kernels(_view)
 def view(struct: type[Item], memory: Floats | Table[float]) -> Item:
     """The struct that lies in an array (`Packed.memory`) or at the start of a table."""
-    raise TypeError("only kernels can call this")
+    raise TypeError(KERNELS_ONLY)
 
 
 @in_kernels(_scratch)
 def scratch(struct: type[Item]) -> Item:
     """An uninitialised struct on the calling function's stack. It is gone when that function returns."""
-    raise TypeError("only kernels can call this")
+    raise TypeError(KERNELS_ONLY)

@@ -9,7 +9,7 @@ import numpy as np
 from elastiq.arrays import Floats
 from elastiq.ik.elastic.link_sweep import CORRECTION, FORCE, GIVEN_START, GRADIENT, PIECEWISE, relax_links
 from elastiq.ik.problem import kernel
-from elastiq.ik.search import CHECK, MANNERS, SEARCH, SEARCH_ONE, SETTLE
+from elastiq.ik.search import CHECK, MANNERS, SEARCH, SETTLE
 from elastiq.ik.structs import Packed
 
 RELAXATIONS = {"gradient": GRADIENT, "force": FORCE, "correction": CORRECTION, "piecewise": PIECEWISE}
@@ -38,13 +38,10 @@ class LinkByLink:
         self.relax(np.eye(4).ravel(), None, 0, max_sweeps=0)  # compile now, for `warm_up`
 
     def __call__(self, memory: Floats, task: int, targets: Any, starts: Any, out: Floats) -> int:
-        if task not in (SEARCH, SEARCH_ONE):
-            return kernel()(memory, task, targets, starts, out)
+        if task != SEARCH:
+            return int(kernel()(memory, task, targets, starts, out))
         if (refused := kernel()(self._only_checks.memory, task, targets, starts, out)) < 0:
-            return refused
-        if task == SEARCH_ONE:
-            out[:], solved, _ = self._search(targets.flatten(), starts)
-            return int(solved)
+            return int(refused)
         for row, target in enumerate(targets):
             out[row, :-1], solved, sweeps = self._search(target.copy(), None if starts is None else starts[row])
             out[row, -1] = 1 + sweeps if solved else -1 - sweeps

@@ -102,6 +102,7 @@ class Problem(Struct):
     mounts: Table[Mount]
     joint_count: int
     joints: Table[Travel]
+    has_branches: int  # no joint is spare, so answers are isolated
     sum_count: int
     sums: Table[Stop]
     links: Table[Link]
@@ -114,7 +115,7 @@ class Problem(Struct):
     depth: int
     splits: Table[Split]
     branches: int
-    coefficients: Table[np.float32]  # [leaf, branch, joint, constant and FEATURES slopes]
+    coefficients: Table[np.float32]  # [leaf, branch, joint, constant and FEATURES slopes], about `middle`
 
 
 class Body(Struct):
@@ -144,7 +145,6 @@ class Work(Struct):
     hinge: Vector  # for the pitch goal, the level axis about which the tool tilts
     distortion: float
     sweeps: int
-    thread: int  # what `release_gil` returned, or 0 while the lock is held
     stop_count: int
     q: PerJoint
     step: PerJoint

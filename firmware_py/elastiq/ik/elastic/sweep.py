@@ -24,9 +24,11 @@ from elastiq.kinematics.tree import Vector
 
 Symmetric = tuple[float, float, float, float, float, float]  # a 3x3 matrix, as xx xy xz yy yz zz
 Factors = tuple[Vector, Vector]  # L D L^T of one: L's yx, zx and zy, then 1 / D
+Balance = tuple[Vector, Vector, float]  # force, torque, and 1 / det of the compliance, which is 1 / manipulability^2
 
 _LEAST_COMPLIANCE = 1e-13  # keeps the system definite, in spite of rounding, where the joints span too few directions
 _POLISHED = 1e-9
+_BALANCED = 1e-10
 
 
 @step(forceinline=True)
@@ -62,14 +64,14 @@ def _backward(factors: Factors, v: Vector) -> Vector:
 
 
 @step(forceinline=True)
-def _wrench(problem: Problem, work: Work, stretch: Vector, bend: Vector, compliance: float) -> tuple[Vector, Vector]:
+def balance(problem: Problem, work: Work, stretch: Vector, bend: Vector, compliance: float) -> Balance:
     """The force and torque that close a gap: Cholesky's method on [[A, B], [B^T, C]], in blocks of three."""
     a = c = compliance, 0.0, 0.0, compliance, 0.0, compliance
     bx = by = bz = torque = 0.0, 0.0, 0.0
     for j in range(problem.joint_count):
         a = _plus_outer(a, work.screws[j].linear, 1.0)
     linear_factors = (lower, per) = _factorise(a)
-    stretch = _forward(lower, stretch)
+    stretch, stiffness = _forward(lower, stretch), per[0] * per[1] * per[2]
     if problem.goal != POSITION:
         for j in range(problem.joint_count):
             (x, y, z), angular = work.screws[j].linear, work.screws[j].angular
@@ -81,9 +83,10 @@ def _wrench(problem: Problem, work: Work, stretch: Vector, bend: Vector, complia
         bend = subtract(bend, add(scale(bx, stretch[0] * per[0]), scale(by, stretch[1] * per[1])))
         bend = subtract(bend, scale(bz, stretch[2] * per[2]))
         angular_factors = _factorise(c)
+        stiffness *= angular_factors[1][0] * angular_factors[1][1] * angular_factors[1][2]
         torque = _backward(angular_factors, _forward(angular_factors[0], bend))
         stretch = subtract(stretch, (dot(bx, torque), dot(by, torque), dot(bz, torque)))
-    return _backward(linear_factors, stretch), torque
+    return _backward(linear_factors, stretch), torque, stiffness
 
 
 @step(forceinline=True)
@@ -104,13 +107,13 @@ def measure_screws(problem: Problem, work: Work) -> None:
 
 
 @step(forceinline=True)
-def sweep(problem: Problem, work: Work, manner: Manner, stretch: Vector, bend: Vector, compliance: float) -> bool:
-    """Move `work.q` to where the springs balance, holding any stop in the way. True if the step was cut short."""
+def sweep(problem: Problem, work: Work, manner: Manner, stretch: Vector, bend: Vector, compliance: float) -> float:
+    """Move `work.q` to where the springs balance, holding any stop in the way. Returns the longest share."""
     measure_screws(problem, work)
     stretch = scale(stretch, problem.per_metre)
     held, longest = 0, 0.0
     while True:
-        force, torque = _wrench(problem, work, stretch, bend, compliance + _LEAST_COMPLIANCE)
+        force, torque, _ = balance(problem, work, stretch, bend, compliance + _LEAST_COMPLIANCE)
         longest = 0.0
         for j in range(problem.joint_count):
             share = work.forced[j] + dot(work.screws[j].linear, force) + dot(work.screws[j].angular, torque)
@@ -128,7 +131,15 @@ def sweep(problem: Problem, work: Work, manner: Manner, stretch: Vector, bend: V
         held, stretch, bend = held + 1, subtract(stretch, moved), subtract(bend, turned)
     for j in range(problem.joint_count):
         work.q[j] = within_travel(problem, j, work.q[j] + work.step[j], manner.wraps)
-    return longest > manner.max_step
+    return longest
+
+
+@step(forceinline=True)
+def _buckle(problem: Problem, work: Work) -> None:
+    """A straight chain pushed along its length has no reason to bend either way. Nudge it towards its ranges' middles."""
+    for j in range(problem.joint_count):
+        joint = problem.joints[j]
+        work.q[j] += math.copysign(1e-3 * joint.span / (1.0 + j), joint.middle - work.q[j])
 
 
 @step()
@@ -169,7 +180,10 @@ def relax(problem: Problem, work: Work, manner: Manner) -> bool:
         if distortion > last:
             softness *= manner.softening
         least, last = distortion if distortion < least else least, distortion
-        cut_short = sweep(problem, work, manner, stretch, bend, softness * distortion)
+        longest = sweep(problem, work, manner, stretch, bend, softness * distortion)
+        if sweeps == 0 and longest * longest < _BALANCED * distortion:
+            _buckle(problem, work)
+        cut_short = longest > manner.max_step
         sweeps += 1
     work.sweeps += sweeps
     return solved

@@ -9,24 +9,26 @@ import hashlib
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from elastiq.arrays import Floats, Ints
-from elastiq.ik.elastic.model import FEATURES, Split
+from elastiq.ik.elastic.model import FEATURES, PITCH, POSE, Split
+from elastiq.ik.guesses import AZIMUTH, TWIST
 from elastiq.ik.polynomial import store
 from elastiq.ik.polynomial.sampling import latin_hypercube
 from elastiq.ik.problem import GOAL_DIMENSIONS, kernel, spread_over_ranges
 from elastiq.ik.search import DESCRIBE, EXPLORE
 from elastiq.ik.structs import Packed, layout
 from elastiq.jit import source_hash
-from elastiq.kinematics.chain import Chain
+from elastiq.kinematics.chain import DRIVER, MULTIPLIER, Chain
 
-BRANCHES = 4
-SAMPLES_PER_CELL = 24
-CANDIDATES = 10  # samples of each cell that are tried as the seed of a branch
-DEPTHS = {1: 4, 2: 6, 3: 8, 4: 9, 5: 10, 6: 11}  # by the dimensions of the set of targets
+BRANCHES = 6
+SAMPLES_PER_CELL = 32
+CANDIDATES = 16  # samples of each cell that are tried as the seed of a branch
+DEPTHS = (1, 4, 7, 8, 9, 9, 9)  # by the dimensions that the cells must cover
 
 _CELLS_AT_ONCE = 64  # bounds the memory of a fit
-_FAILURE_SWEEPS = 12.0  # what a failed start costs beyond its own sweeps
+_NEXT_BRANCH_SWEEPS = 6.0  # what it costs to go on to another branch
 _RIDGE = 1e-3
 
 
@@ -45,17 +47,30 @@ def with_cells(problem: Packed, chain: Chain) -> Packed:
 def _fit(problem: Packed, chain: Chain) -> store.Arrays:
     tolerance = 1e-5  # not the solver's own, so that one fit serves all tolerances
     problem = problem.but(contact_count=0, position_tolerance=tolerance, angle_tolerance=tolerance)
-    joints = len(chain.joint_names)
-    depth = DEPTHS[min(joints, GOAL_DIMENSIONS[problem.fields["goal"]])] - (len(chain.mounts) - 1) // 10
-    q = _samples(problem, SAMPLES_PER_CELL << max(depth, 0))
+    spins = _spins(problem, chain)
+    dimensions = min(len(chain.joint_names), GOAL_DIMENSIONS[problem.fields["goal"]]) - int(spins.sum())
+    depth = max(DEPTHS[max(dimensions, 0)] - len(chain.mounts) // 11, 1)  # a long chain's sweeps take longer
+    q = _samples(problem, SAMPLES_PER_CELL << depth)
     poses, x = chain.poses(q), np.empty((len(q), FEATURES))
     kernel()(problem.memory, DESCRIBE, poses, None, x)
-    features, thresholds, members = _split(x, depth)
+    features, thresholds, members = _split(x * ~spins.any(axis=0), depth)
     coefficients = [
-        _fit_branches(problem, q[some], poses[some], x[some])
+        _fit_branches(problem, spins, q[some], poses[some], x[some])
         for some in np.array_split(members, math.ceil(len(members) / _CELLS_AT_ONCE))
     ]
     return {"features": features, "thresholds": thresholds, "coefficients": np.concatenate(coefficients)}
+
+
+def _spins(problem: Packed, chain: Chain) -> Floats:
+    """[joint, feature]: 1 where a joint turns exactly as the feature does, so that no cell need be spent on either."""
+    mounts, goal = chain.mounts[:-1], problem.fields["goal"]
+    upright = np.allclose(mounts[0, 4:6], 0.0, atol=1e-4) or np.allclose(mounts[0, 3::3][:2], 0.0, atol=1e-4)
+    spins = np.zeros((len(chain.joint_names), FEATURES))
+    for k, feature, applies in (0, AZIMUTH, goal != PITCH or upright), (-1, TWIST, goal == POSE and len(mounts) > 1):
+        j = int(mounts[k, DRIVER])
+        alone = mounts[k, MULTIPLIER] == 1.0 and np.count_nonzero(mounts[:, DRIVER] == j) == 1
+        spins[j, feature] = applies and alone and math.isfinite(problem.table("joints")["dead_zone"][j])
+    return spins
 
 
 def _samples(problem: Packed, count: int) -> Floats:
@@ -80,33 +95,47 @@ def _split(x: Floats, depth: int) -> tuple[Ints, Floats, Ints]:
     return np.concatenate(features), np.concatenate(thresholds), members
 
 
-def _fit_branches(problem: Packed, q: Floats, poses: Floats, x: Floats) -> Floats:
+def _fit_branches(problem: Packed, spins: Floats, q: Floats, poses: Floats, x: Floats) -> NDArray[np.float32]:
     """Coefficients for some cells, from their samples [cell, sample, ...].
 
-    Each candidate is relaxed onto every sample of its cell, which traces its branch. The candidate that spends the
-    fewest sweeps comes first, and each later one is the best for the samples that those before it missed.
+    The candidate that spends the fewest sweeps on its cell comes first. Each later one is the best for the samples
+    that those before it missed.
     """
     cells, samples, joints = q.shape
-    seeds = q[:, :: samples // CANDIDATES][:, :CANDIDATES, None]
-    shape = (cells, CANDIDATES, samples)
-    targets = np.broadcast_to(poses[:, None], (*shape, 7)).reshape(-1, 7)
-    out = np.empty((*shape, joints + 1))
-    starts = np.broadcast_to(seeds, (*shape, joints)).reshape(-1, joints)
-    kernel()(problem.memory, EXPLORE, targets, np.ascontiguousarray(starts), out.reshape(-1, joints + 1))
-    sweeps, solved = np.abs(out[..., -1]), out[..., -1] > 0.0
-    costs = sweeps + _FAILURE_SWEEPS * ~solved
-    repeats = np.isfinite(problem.table("joints")["dead_zone"])
+    travels, spun = problem.table("joints"), x @ spins.T
+    seeds = (q - spun)[:, :: samples // CANDIDATES, None]
+    answers, sweeps, solved = _trace(problem, spins, seeds + spun[:, None], poses)
+    inside = (np.abs(_within_a_turn(answers - travels["middle"], travels)) <= travels["span"] / 2.0 + 1e-9).all(axis=3)
+    # A branch that lies outside the limits for a target is passed over without a sweep.
+    costs = np.where(solved & ~inside, 0.0, sweeps) + _NEXT_BRANCH_SWEEPS * ~(solved & inside)
     coefficients = np.empty((cells, BRANCHES, joints, 1 + FEATURES), np.float32)
     need, taken, cell = np.ones((cells, samples)), np.zeros((cells, CANDIDATES), bool), np.arange(cells)
     for branch in range(BRANCHES):
         best = np.where(taken, np.inf, np.einsum("cks,cs->ck", costs, need)).argmin(axis=1)
         taken[cell, best] = True
-        need *= np.where(solved[cell, best], 0.05, 1.0)
+        need *= np.where((solved & inside)[cell, best], 0.05, 1.0)
         seed = seeds[cell, best]
-        moves = out[cell, best, :, :-1] - seed
-        moves -= repeats * math.tau * np.rint(moves / math.tau)
-        coefficients[:, branch] = _regress(x, seed + moves, solved[cell, best] / sweeps[cell, best].clip(3.0) ** 2 + 1e-9)
-    return coefficients.astype(np.float32)  # type: ignore[return-value]
+        offsets = seed - travels["middle"] + _within_a_turn(answers[cell, best] - spun - seed, travels)
+        weights = solved[cell, best] / sweeps[cell, best].clip(3.0) ** 2 + 1e-9
+        coefficients[:, branch] = _regress(x * ~spins.any(axis=0), offsets, weights)
+    coefficients[..., 1:] += spins
+    return coefficients
+
+
+def _trace(problem: Packed, spins: Floats, starts: Floats, poses: Floats) -> tuple[Floats, Floats, NDArray[np.bool_]]:
+    """Relax each candidate onto every sample of its cell, which traces its branch. Spinning joints have no limits."""
+    *shape, joints = starts.shape
+    travels, free = problem.table("joints").copy(), spins.any(axis=1)
+    travels["lower"][free], travels["upper"][free] = -math.inf, math.inf
+    unlimited, out = problem.but(joints=travels), np.empty((*shape, joints + 1))
+    targets = np.repeat(poses[:, None], shape[1], axis=1).reshape(-1, 7)
+    kernel()(unlimited.memory, EXPLORE, targets, starts.reshape(-1, joints), out.reshape(-1, joints + 1))
+    return out[..., :-1], np.abs(out[..., -1]), out[..., -1] > 0.0
+
+
+def _within_a_turn(angles: Floats, travels: NDArray[np.void]) -> Floats:
+    turns: Floats = np.isfinite(travels["dead_zone"]) * np.rint(angles / math.tau)
+    return angles - math.tau * turns
 
 
 def _regress(x: Floats, q: Floats, weights: Floats) -> Floats:
