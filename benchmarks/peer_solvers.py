@@ -196,7 +196,11 @@ def _exponentials(chain):
 def _nearest_within_limits(chain):
     """Closed forms ignore limits. Generate an unrolled choice among (answer, is least squares) pairs, to be quick."""
     count = len(chain.lower)
-    lines = ["def pick(answers, start):", f" {''.join(f's{j},' for j in range(count))} = start", " best, least = None, 1e9"]
+    lines = [
+        "def pick(answers, start):",
+        f" {''.join(f's{j},' for j in range(count))} = start",
+        " best, least = None, 1e9",
+    ]
     lines += [" for q, inexact in answers:", "  if inexact: continue", "  far = 0.0"]
     for j, (lower, upper) in enumerate(zip(chain.lower.tolist(), chain.upper.tolist(), strict=True)):
         lines += [
@@ -214,4 +218,11 @@ def _nearest_within_limits(chain):
     return namespace["pick"]
 
 
-PEERS = {"eaik": eaik, "ik-geo": ik_geo, "roboticstoolbox": roboticstoolbox, "cartan": cartan, "optik": optik, "ikpy": ikpy}
+PEERS = {
+    "eaik": eaik,
+    "ik-geo": ik_geo,
+    "roboticstoolbox": roboticstoolbox,
+    "cartan": cartan,
+    "optik": optik,
+    "ikpy": ikpy,
+}

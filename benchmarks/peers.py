@@ -136,7 +136,9 @@ def main(names):
             robots[name] = result = compare(load_case(name, Path(folder)))
             print(name, *(f"{mode} {r['times']:.1f}x {r['over']}" for mode, r in result["speed_up"].items()), sep=" | ")
             for solver, figures in result["solvers"].items():
-                print(f"  {solver:16}", *(f"{figure} {value:.3f}" for figure, value in sorted(figures.items())), sep="  ")
+                print(
+                    f"  {solver:16}", *(f"{figure} {value:.3f}" for figure, value in sorted(figures.items())), sep="  "
+                )
     if not names:
         save("peers", robots, ["eaik", "ik-geo", "roboticstoolbox-python", "cartan-bindings", "optik-py", "ikpy"])
 

@@ -113,7 +113,9 @@ def skewed(joints, seed=0):
     def vector(size):
         return tuple(random.uniform(-size, size, 3))
 
-    rows = [(vector(0.15), vector(3.0), vector(1.0), -random.uniform(1, 3), random.uniform(1, 3)) for _ in range(joints)]
+    rows = [
+        (vector(0.15), vector(3.0), vector(1.0), -random.uniform(1, 3), random.uniform(1, 3)) for _ in range(joints)
+    ]
     return serial(rows, vector(0.1))
 
 
@@ -141,7 +143,9 @@ def link_frames(chain, q_rows):
         origin[:3, :3], origin[:3, 3] = Rotation.from_euler("xyz", joint.rpy).as_matrix(), joint.xyz
         if joint.kind != "fixed":
             mimic = joint.mimic or Mimic(joint.name)
-            moved = np.outer(mimic.multiplier * values[mimic.leader] + mimic.offset, joint.axis) / math.hypot(*joint.axis)
+            moved = np.outer(mimic.multiplier * values[mimic.leader] + mimic.offset, joint.axis) / math.hypot(
+                *joint.axis
+            )
             if joint.kind == "prismatic":
                 motion[:, :3, 3] = moved
             else:

@@ -49,5 +49,7 @@ def _loads(chain: Chain) -> list[tuple[float, Floats]]:
             moments[int(chain.link_bodies[index])] += mass.kilograms * to_body @ [*mass.centre, 1.0]
     bodies = [moments[body] for body in range(len(chain.mounts))]
     if not any(moment[3] for moment in bodies[1:]):
-        raise InputError("aim='torque' needs masses, and this chain's links have none. Add <inertial> tags to its URDF.")
+        raise InputError(
+            "aim='torque' needs masses, and this chain's links have none. Add <inertial> tags to its URDF."
+        )
     return [(moment[3], moment[:3] / (moment[3] or 1.0)) for moment in bodies]

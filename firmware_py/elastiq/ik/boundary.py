@@ -108,7 +108,9 @@ def _new_array(_: Any, values: Any, count: Any) -> Any:
         helper = ir.FunctionType(cgutils.voidptr_t, [argument.type for argument in call])
         array = builder.call(cgutils.get_or_insert_function(builder.module, helper, "numba_ndarray_new"), call)
         with cgutils.if_likely(builder, cgutils.is_not_null(builder, array)):  # null raises the MemoryError
-            cgutils.memcpy(builder, context.get_getattr(_OBJECT, "data")(context, builder, _OBJECT, array, "data"), *arguments)
+            cgutils.memcpy(
+                builder, context.get_getattr(_OBJECT, "data")(context, builder, _OBJECT, array, "data"), *arguments
+            )
         return array
 
     return _OBJECT(values, types.intp), lower

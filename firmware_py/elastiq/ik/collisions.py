@@ -41,7 +41,8 @@ class Collisions:
         self._link_names = [chain.links[i] for i in kept]
         # A link that ends on a turning joint's axis is wholly in the body before that joint.
         links = [
-            (*origins[i], *(origins[i + 1] if chain.joints[i].kind == "prismatic" else _far_end(chain, i))) for i in kept
+            (*origins[i], *(origins[i + 1] if chain.joints[i].kind == "prismatic" else _far_end(chain, i)))
+            for i in kept
         ]
         self._samples = spread_over_ranges(problem, latin_hypercube(*_unit_cube(chain), _SURVEY_POSES))
         # `separation` reads a solid even for a pair of links, so there is one for every index.
@@ -68,7 +69,9 @@ class Collisions:
         return out
 
     def _survey(self, links: list[Any], contacts: list[Any]) -> Floats:
-        return self.clearances(self._samples, self.problem.but(links=links, contacts=contacts, contact_count=len(contacts)))
+        return self.clearances(
+            self._samples, self.problem.but(links=links, contacts=contacts, contact_count=len(contacts))
+        )
 
     def _with_obstacles(self, links: list[Any], radius: float) -> list[Any]:
         """Every link against every obstacle, but for what no motion could mend.
@@ -95,7 +98,9 @@ class Collisions:
     def _with_each_other(self, lengths: list[float], radius: float) -> list[Any]:
         """Every pair of links, but for those that the chain itself holds together."""
         pairs = itertools.combinations(range(len(lengths)), 2)
-        contacts = [(far, near, True, 2.0 * radius) for near, far in pairs if sum(lengths[near + 1 : far]) > 2.0 * radius]
+        contacts = [
+            (far, near, True, 2.0 * radius) for near, far in pairs if sum(lengths[near + 1 : far]) > 2.0 * radius
+        ]
         can_part = self._survey(self.problem.fields["links"], contacts).max(axis=0) > 0.0
         return list(itertools.compress(contacts, can_part))
 

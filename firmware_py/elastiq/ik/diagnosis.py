@@ -29,7 +29,9 @@ class Diagnosis:
         self._tolerances = problem.fields["position_tolerance"], problem.fields["angle_tolerance"]
         self._without_contacts = problem.but(contact_count=0)
         joints = problem.table("joints").copy()
-        joints["lower"], joints["upper"] = np.where(self._slides(), [joints["lower"], joints["upper"]], [[-np.inf], [np.inf]])
+        joints["lower"], joints["upper"] = np.where(
+            self._slides(), [joints["lower"], joints["upper"]], [[-np.inf], [np.inf]]
+        )
         self._without_limits = self._without_contacts.but(sum_count=0, joints=joints)
         ranges = [
             LinearLimit({name: 1.0}, lower, upper, f"the range of joint '{name}'")
@@ -56,12 +58,18 @@ class Diagnosis:
         axis, wanted = tip[:3, :3] @ self._tool_axis, rotation @ self._tool_axis
         if self._goal == PITCH:
             return distance, abs(_elevation(axis) - _elevation(wanted))
-        chord = np.linalg.norm(tip[:3, :3] - rotation) / math.sqrt(2.0) if self._goal == POSE else math.dist(axis, wanted)
+        chord = (
+            np.linalg.norm(tip[:3, :3] - rotation) / math.sqrt(2.0) if self._goal == POSE else math.dist(axis, wanted)
+        )
         return distance, 2.0 * math.asin(min(float(chord) / 2.0, 1.0))
 
     def miss(self, position_error: float, angle_error: float) -> str:
         distance = f"{_figure(1000.0 * position_error)} mm"
-        return distance if angle_error <= self._tolerances[1] else f"{distance} and {_figure(math.degrees(angle_error))} degrees"
+        return (
+            distance
+            if angle_error <= self._tolerances[1]
+            else f"{distance} and {_figure(math.degrees(angle_error))} degrees"
+        )
 
     def objection(self, q: Floats) -> str | None:
         """What forbids these joint values, if anything does."""
@@ -77,7 +85,9 @@ class Diagnosis:
                 if objection := self.objection(freed[0]):
                     return f"The target is blocked: {objection}. The nearest miss is {miss}."
                 if self._method == "polynomial":
-                    return f"The polynomial misses the target by {miss}. Widen the tolerances, or use the hybrid method."
+                    return (
+                        f"The polynomial misses the target by {miss}. Widen the tolerances, or use the hybrid method."
+                    )
                 return f"The solver stopped {miss} short of the target, near a singularity."
         pressed = " and ".join(name for name, _ in self._limits_passed(nearest, -_ROUNDING))
         reason = f"The target is out of reach by {miss}" + (f", at the end of {pressed}." if pressed else ".")

@@ -50,7 +50,11 @@ def describe_target(problem: Problem, work: Work) -> None:
     features[AZIMUTH] = _bearing(position[1], position[0])
     features[TWIST] = _bearing(sin * x[1] - cos * y[1], cos * y[0] - sin * x[0]) if problem.goal == POSE else 0.0
     if problem.goal == PITCH:
-        features[2], features[3], features[4] = math.sqrt(abs(1.0 - target.axis[2] * target.axis[2])), 0.0, target.axis[2]
+        features[2], features[3], features[4] = (
+            math.sqrt(abs(1.0 - target.axis[2] * target.axis[2])),
+            0.0,
+            target.axis[2],
+        )
 
 
 @step(forceinline=True)

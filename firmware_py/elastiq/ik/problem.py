@@ -18,7 +18,7 @@ from elastiq.kinematics.chain import DRIVER, MAX_MOVING_JOINTS, MULTIPLIER, SLID
 
 GOALS = {"pose": POSE, "position": POSITION, "axis": AXIS, "pitch": PITCH}
 GOAL_DIMENSIONS = {POSITION: 3, PITCH: 4, AXIS: 5, POSE: 6}
-MAX_STARTS = 400
+MAX_STARTS = 1000
 
 _MARGIN = 0.999  # of a tolerance, so that anyone else's rounding agrees that it is met
 

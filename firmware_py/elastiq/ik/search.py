@@ -29,8 +29,8 @@ MANNERS = [
     # sweeps, patience, gain, softness, softening, step, wraps, polishes
     (100, 8, 0.9, 0.02, 1.0, 0.35, False, True),
     (100, 8, 0.9, 0.02, 1.0, 0.35, False, False),
-    (30, 1, 0.64, 0.05, 1.0, 3.0, True, False),
-    (100, 6, 0.9, 0.05, 1.0, 3.0, True, False),
+    (30, 1, 0.64, 0.03, 1.0, 3.0, True, False),
+    (100, 3, 0.7, 0.02, 1.0, 2.0, True, False),
     (200, 8, 0.9999, 0.2, 3.0, 0.35, False, False),
     (0, 0, 0.0, 0.0, 1.0, 0.0, False, False),
 ]
@@ -39,6 +39,7 @@ QUICK_STARTS = 16  # then the search turns patient
 
 _QUICK_ROWS = 16  # more than this let other threads run
 _RIVAL_STARTS = 48  # tried for an answer on the branch of the caller's start
+_HOPELESS_STARTS, _CLOSE_MISS = 150, 0.1  # past these, only a miss with less distortion keeps the search going
 _NEARBY = 1.0  # an answer this near the start is the one that the caller wants, whatever lies between
 _OTHER_BRANCH = 1e18  # outweighs any movement
 
@@ -64,7 +65,7 @@ def _search(problem: Problem, work: Work, start: Table[float], has_start: bool, 
     cell, offset = find_cell(problem, work), subtract(work.target.position, problem.shoulder)
     too_far = dot(offset, offset) > problem.reach * problem.reach
     for attempt in range(QUICK_STARTS if quick or too_far else problem.max_starts):
-        if solved and attempt >= _RIVAL_STARTS:
+        if attempt >= (_RIVAL_STARTS if solved else problem.max_starts if least < _CLOSE_MISS else _HOPELESS_STARTS):
             break
         if attempt >= problem.branches:
             scatter(problem, work, attempt - problem.branches)
@@ -74,7 +75,9 @@ def _search(problem: Problem, work: Work, start: Table[float], has_start: bool, 
             if not has_start:
                 return True
             take_nearest_turns(problem, work, start)
-            cost = (_OTHER_BRANCH if changes_branch(problem, work, start) else 1.0) * (1.0 + movement(problem, work, start))
+            cost = (_OTHER_BRANCH if changes_branch(problem, work, start) else 1.0) * (
+                1.0 + movement(problem, work, start)
+            )
             if cost < least or not solved:
                 solved, least = True, cost
                 copy(work.answer, work.best, count)

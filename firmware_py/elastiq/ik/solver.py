@@ -138,7 +138,9 @@ class Solver:
         """
         solved = self._run(self._memory, TRACK, poses, starts, out)
         if solved < 0:
-            raise InputError("track takes float64 rows in C order: poses (n, 7), starts (n or 1, joints), out (n, joints).")
+            raise InputError(
+                "track takes float64 rows in C order: poses (n, 7), starts (n or 1, joints), out (n, joints)."
+            )
         return solved
 
     def explain(self, pose: Floats, start: Floats) -> str:

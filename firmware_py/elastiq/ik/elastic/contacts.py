@@ -89,7 +89,9 @@ def separation(problem: Problem, work: Work, contact: Contact) -> tuple[float, V
     elif not contact.other_is_link and solid.kind == BOX:
         distance, s, normal = _from_box(start, along, solid, contact.distance + _NEAR_M)
     else:
-        first, last = link_ends(problem.links[contact.other], work) if contact.other_is_link else (solid.start, solid.end)
+        first, last = (
+            link_ends(problem.links[contact.other], work) if contact.other_is_link else (solid.start, solid.end)
+        )
         distance, s, normal = _from_line(start, along, first, subtract(last, first))
     return distance - contact.distance, add(start, scale(along, s)), normal
 
