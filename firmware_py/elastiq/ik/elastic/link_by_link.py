@@ -16,8 +16,8 @@ RELAXATIONS = {"gradient": GRADIENT, "force": FORCE, "correction": CORRECTION, "
 MAX_SWEEPS = 20_000  # from one start
 NO_RECORDS = np.empty((0, 0, 0))
 
-_STARTS, _HASTY_STARTS, _HOPELESS_STARTS = 64, 16, 4
-_HASTE, _PATIENCE = 60, 500  # sweeps in which a start must gain
+_STARTS, _HASTY_STARTS, _HOPELESS_STARTS = 100, 12, 4
+_HASTE, _PATIENCE = 100, 1000  # sweeps in which a start must gain
 
 
 class Attempt(NamedTuple):

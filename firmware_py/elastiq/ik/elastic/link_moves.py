@@ -8,7 +8,7 @@ from elastiq.jit import step
 from elastiq.kinematics.quaternion import conjugate, cross, dot, multiply, rotate, scale, subtract
 from elastiq.kinematics.tree import Vector
 
-OVERSHOOT = 1.55  # a link goes past its own rest, because its neighbours will follow (successive over-relaxation)
+OVERSHOOT = 1.6  # a link goes past its own rest, because its neighbours will follow (successive over-relaxation)
 
 _DESCENT_STEPS = 2
 _HALVINGS = 8

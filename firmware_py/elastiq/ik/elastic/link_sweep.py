@@ -22,7 +22,7 @@ from elastiq.ik.guesses import describe_target, find_cell, predict, scatter
 from elastiq.ik.search import CHECK
 from elastiq.ik.structs import Struct, scratch, view
 from elastiq.jit import kernel, step
-from elastiq.kinematics.quaternion import Quaternion, dot, multiply, normalise
+from elastiq.kinematics.quaternion import Quaternion, dot, normalise
 from elastiq.kinematics.tree import Vector
 
 GRADIENT, FORCE, CORRECTION, PIECEWISE = range(4)
@@ -30,7 +30,6 @@ GIVEN_START = -1
 
 _LINKS_PER_REACH = 8.0  # a gap of this share of the chain's length counts as one radian
 _GAIN = 0.64  # what `patience` sweeps must multiply the energy by
-_GRID_TURN = 0.61, 0.37, 0.53, 0.46  # any large turn that is no simple fraction of a revolution
 
 
 class LinkRecord(Struct):
@@ -66,7 +65,12 @@ def sweep_links(problem: Problem, chain: ElasticChain, relaxation: int) -> None:
     for link in range(1, end + 1):
         _relax_link(problem, chain, relaxation, link, True)
     read_joints(problem, chain)
-    chain.grid = normalise(multiply(chain.grid, _GRID_TURN))
+
+
+@step()
+def _scattered_turn(n: int) -> Quaternion:
+    """A fixed sequence that spreads over all rotations."""
+    return normalise((math.cos(0.8191 * n), math.sin(1.9273 * n), math.sin(2.5497 * n), math.sin(1.3137 * n)))
 
 
 @step()
@@ -125,8 +129,8 @@ def relax_links(
     for each in (work, rigid):
         read_target(problem, target, len(target), each.target)
     chain.per_metre = _LINKS_PER_REACH / (problem.reach if problem.reach > 2.0 * problem.position_tolerance else 1.0)
-    chain.wraps, chain.grid = attempt != GIVEN_START, (1.0, 0.0, 0.0, 0.0)
-    work.bodies[0].turn, work.bodies[0].origin = chain.grid, ZERO
+    chain.wraps = attempt != GIVEN_START
+    work.bodies[0].turn, work.bodies[0].origin = (1.0, 0.0, 0.0, 0.0), ZERO
     _choose_start(problem, work, q, attempt)
     keep_limits(problem, chain)
     seat_links(problem, work)
@@ -149,6 +153,7 @@ def relax_links(
             energy_to_beat = _GAIN * least_energy
         if solved or sweeps == max_sweeps:
             break
+        chain.grid = _scattered_turn(sweeps)
         sweep_links(problem, chain, relaxation)
         sweeps += 1
         least_energy = min(least_energy, _energy(problem, chain))
