@@ -16,7 +16,7 @@ SUFFIXES = (".png", ".svg", ".pdf")
 
 def require_view_extra(package: str) -> None:
     if find_spec(package) is None:
-        raise ElastiqError(f"This needs {package}, from the view extra. In Elastiq's folder, run: pip install '.[view]'")
+        raise ElastiqError(f"This needs {package}, from the view extra. In the source folder: pip install '.[view]'")
 
 
 def require_picture(path: Path) -> None:

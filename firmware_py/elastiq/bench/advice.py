@@ -25,9 +25,9 @@ def _choose_method(results: Results) -> str:
     name = min(sound, key=lambda name: _cost_us(methods[name]) / (SPEED_MARGIN if name == METHODS[0] else 1.0))
     best = methods[name]
     advice = (
-        f'Use method = "{name}" for {results.limb}. It solves {100 * best.success:.1f} % of targets, and typically takes '
-        f"{best.latency_us.p50:.3g} us from cold and {best.tracking_latency_us.p50:.3g} us when tracking. Its own error is "
-        f"{best.tip_error_mm.p50:.2g} mm, and PWM rounding makes that {best.rounded_tip_error_mm.p50:.2g} mm."
+        f'Use method = "{name}" for {results.limb}. It solves {100 * best.success:.1f} % of targets. The median call '
+        f"takes {best.latency_us.p50:.3g} us from cold and {best.tracking_latency_us.p50:.3g} us when tracking, and "
+        f"misses by {best.tip_error_mm.p50:.2g} mm, which PWM rounding makes {best.rounded_tip_error_mm.p50:.2g} mm."
     )
     if best.success < WELL_SOLVED:
         advice += " Every target was reachable, so the limb's goal or tolerance may be asking too much."

@@ -38,7 +38,11 @@ def open_boards(robot: Robot, drive: Drive, buses: Buses | None = None) -> Servo
     """Opening a board turns its outputs off, so one that is holding servos is refused."""
     buses = buses or (EmulatedBuses() if drive is Drive.EMULATION else RealBuses())
     for name, board in robot.boards.items():
-        chip = Chip(buses.connect(board.bus, board.address, board.oscillator_hz), board.address, describe(board.bus, board.address, name))
+        chip = Chip(
+            buses.connect(board.bus, board.address, board.oscillator_hz),
+            board.address,
+            describe(board.bus, board.address, name),
+        )
         chip.require_pca9685()
         if any(registers.high_counts(*words) for words in chip.channel_words()):
             raise ElastiqError(

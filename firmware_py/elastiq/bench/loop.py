@@ -6,7 +6,6 @@ import random
 import re
 import time
 from collections.abc import Iterator
-from enum import Enum
 from typing import NamedTuple
 
 import numpy as np

@@ -9,20 +9,14 @@ from array import array
 import msgspec
 import numpy as np
 
-from elastiq.arrays import Floats, Ints
-from elastiq.bench.fresh import tell
+from elastiq.arrays import Floats
 from elastiq.bench.boards import Drive, open_boards
+from elastiq.bench.fresh import tell
 from elastiq.bench.loop import COLUMNS, Log
 from elastiq.bench.machine import measure_memory, rss_mb
-from elastiq.errors import ElastiqError
-from elastiq.hardware import registers
-from elastiq.hardware.bank import ServoBank
-from elastiq.hardware.buses import Buses, EmulatedBuses, RealBuses
-from elastiq.hardware.chip import Chip, describe
-from elastiq.robot.model import Limb, Robot
 from elastiq.motion.moves import JointMove
+from elastiq.robot.model import Limb, Robot
 from elastiq.service.controller import Controller
-from elastiq.service.outputs import open_bank
 from elastiq.service.run import Service, serve
 
 

@@ -44,7 +44,9 @@ def run_bench(
 ) -> Results:
     deadline = time.monotonic() + effort.limit_s
     open_boards(robot, drive).close()  # a fault in the boards is best known before the wait
-    results = Results(robot=robot.name, limb=limb.name, goal=limb.goal, quick=effort is QUICK, machine=describe_machine())
+    results = Results(
+        robot=robot.name, limb=limb.name, goal=limb.goal, quick=effort is QUICK, machine=describe_machine()
+    )
 
     @contextlib.contextmanager
     def attempt(*names: str) -> Iterator[None]:
@@ -92,7 +94,9 @@ def _measure_metered(
     robot: Robot, limb: Limb, name: str, workload: Workload, effort: Effort, meter: Meter, deadline: float
 ) -> Method:
     stint_s = effort.metered_stint_s if meter.sensor else effort.stint_s
-    with fresh.Fresh(measure_method, robot, limb, name, workload, effort.timing_s, stint_s, deadline=deadline) as process:
+    with fresh.Fresh(
+        measure_method, robot, limb, name, workload, effort.timing_s, stint_s, deadline=deadline
+    ) as process:
         process.receive()  # the stint begins: reading a sensor any earlier would disturb the latencies
         meter.read()
         while not process.has_news(INTERVAL_S):
