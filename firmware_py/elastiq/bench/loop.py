@@ -33,6 +33,12 @@ _REPLY = re.compile(rb"^(?:ok|error)", re.MULTILINE)
 Window = tuple[float, float]
 
 
+class Phases(NamedTuple):
+    calm_s: float  # at rest, and again in motion
+    flood_s: float
+    commands: int  # short moves, each timed from the wire to the bus
+
+
 class Log(NamedTuple):
     ticks: Floats
     period_s: float
@@ -41,22 +47,21 @@ class Log(NamedTuple):
 
 
 def measure_loop(
-    robot: Robot, drive: Drive, phase_s: float, commands: int, real_time: bool = True, deadline: float = math.inf
+    robot: Robot, drive: Drive, phases: Phases, real_time: bool = True, deadline: float = math.inf
 ) -> Loop:
-    """Each of the three phases lasts `phase_s`. Then `commands` short moves are timed from the wire to the bus."""
     with Fresh("elastiq.bench.probe:serve_and_log", robot, drive, real_time, deadline=deadline) as service:
         port = service.receive()
         with Client(port, timeout=TIMEOUT_S) as client:
             client.enable()
             sway = _find_sway(client, robot)
             client.wait()
-            idle = _pause(phase_s)
-            _go(client, robot, 0.0 * sway, 2 * phase_s + 0.2)
-            moving = _pause(phase_s)
-        flooded, lines = flood(port, phase_s)
+            idle = _pause(phases.calm_s)
+            _go(client, robot, 0.0 * sway, phases.calm_s + phases.flood_s + 0.2)
+            moving = _pause(phases.calm_s)
+        flooded, lines = flood(port, phases.flood_s)
         with Client(port, timeout=TIMEOUT_S) as client:
             client.unlock()  # a polynomial alone may have refused the flood's moves
-            sent_at = list(_nudge(client, robot, NUDGE_SHARE * sway, commands))
+            sent_at = list(_nudge(client, robot, NUDGE_SHARE * sway, phases.commands))
         service.terminate()
         log: Log = service.receive()
     return Loop(

@@ -4,7 +4,6 @@ import contextlib
 import os
 import platform
 import re
-import resource
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -48,14 +47,12 @@ def rss_mb() -> float:
 
 def measure_memory(first_rss_mb: float) -> Memory:
     now = psutil.Process().memory_full_info()
-    return Memory(now.rss / MB, now.uss / MB, max(_peak_mb(), now.rss / MB), now.rss / MB - first_rss_mb)
+    return Memory(now.rss / MB, now.uss / MB, max(peak_mb(os.getpid()), now.rss / MB), now.rss / MB - first_rss_mb)
 
 
-def _peak_mb() -> float:
-    # psutil has no peak, and on Linux getrusage's starts from that of the parent process.
-    if kilobytes := _proc_field(Path("/proc/self/status"), "VmHWM"):
-        return int(kilobytes.split()[0]) / 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / MB
+def peak_mb(pid: int) -> float:
+    """0 where the system does not say. psutil has no peak, and getrusage's starts from the parent process's."""
+    return int((_proc_field(Path(f"/proc/{pid}/status"), "VmHWM") or "0 kB").split()[0]) / 1024
 
 
 def _proc_field(path: Path, name: str) -> str | None:

@@ -27,7 +27,10 @@ def draw(runs: Mapping[str, Results]) -> Figure:
                     axes.plot([value.p50, value.p99], [place, place], color="black", linewidth=0.8)
                     value = value.p50
                 axes.barh(place, np.nan if value is None else value, height, color=f"C{run}")
-        axes.set(xlabel=label, xscale="log" if label.endswith(("us", "solve")) else "linear")
+        axes.set_xlabel(label)
+        if label.endswith(("us", "solve")):
+            axes.set_xscale("log")
+            axes.set_xlim(left=axes.get_xlim()[0] / 10)  # or the shortest bar would have no length
         axes.set_yticks(range(len(names)), [_plain(name) for name in names])
         axes.set_ylim(len(names) - 0.5, -0.5)
     keys = [picture.axes[0].barh(0, np.nan, color=f"C{run}") for run in range(len(runs))]

@@ -110,7 +110,8 @@ class _Versioned(msgspec.Struct):
 
 def to_json(figures: Any) -> bytes:
     """Without the digits that are only noise."""
-    rounded = json.loads(msgspec.json.encode(figures), parse_float=lambda text: float(f"{float(text):.{DIGITS}g}"))
+    exact = msgspec.json.encode(figures, enc_hook=lambda numbers: numbers.tolist())  # NumPy's
+    rounded = json.loads(exact, parse_float=lambda text: float(f"{float(text):.{DIGITS}g}"))
     return json.dumps(rounded, indent=1).encode() + b"\n"
 
 

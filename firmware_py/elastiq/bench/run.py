@@ -12,7 +12,7 @@ import psutil
 from elastiq.bench import fresh
 from elastiq.bench.advice import recommend
 from elastiq.bench.boards import Drive, open_boards
-from elastiq.bench.loop import measure_loop
+from elastiq.bench.loop import Phases, measure_loop
 from elastiq.bench.machine import MB, describe_machine
 from elastiq.bench.meter import INTERVAL_S, Meter
 from elastiq.bench.methods import METHODS, RELAXATIONS, measure_method, prepare
@@ -30,13 +30,12 @@ class Effort(NamedTuple):
     timing_s: float  # at most, for each kind of call
     stint_s: float  # of solving without a pause
     metered_stint_s: float  # the same, if there is a power sensor
-    phase_s: float  # for each load on the loop
-    commands: int
+    phases: Phases
     limit_s: float  # the loop and the relaxations are left out if they would end later than this
 
 
-FULL = Effort(5000, 2.0, 1.0, 5.0, 5.0, 50, math.inf)
-QUICK = Effort(1000, 0.15, 0.15, 0.7, 0.8, 6, 27.0)
+FULL = Effort(5000, 2.0, 1.0, 5.0, Phases(3.0, 8.0, 40), math.inf)
+QUICK = Effort(1000, 0.15, 0.15, 0.7, Phases(0.5, 1.0, 6), 27.0)
 
 
 def run_bench(
@@ -68,7 +67,7 @@ def run_bench(
         measure(name)
     with attempt("loop"):
         fresh.call("elastiq.bench.probe:prepare_service", robot, deadline=deadline)
-        results.loop = measure_loop(robot, drive, effort.phase_s, effort.commands, deadline=deadline)
+        results.loop = measure_loop(robot, drive, effort.phases, deadline=deadline)
     with attempt(*RELAXATIONS):
         fresh.call(prepare, limb, RELAXATIONS, deadline=deadline)
         for name in RELAXATIONS:

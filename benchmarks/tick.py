@@ -1,0 +1,206 @@
+"""The cost of a tick, beside the same work done with ikpy and ServoKit. Both write to a bus that takes no time.
+
+    pip install '.[peers]'
+    python -m benchmarks.tick
+
+Each figure is the mean over a path, in the quickest of some interleaved rounds. ikpy starts from its last answer and
+solves only for position. Every combination of its backends and tolerances is tried, and the quickest that keeps the
+tip within 0.01 mm is the one compared.
+"""
+
+import gc
+import itertools
+import math
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.peer_solvers import Case, ikpy_chain
+from benchmarks.peers import urdf_of
+from benchmarks.report import save, show
+from elastiq.demo.drawing import fit_drawing
+from elastiq.hardware.buses import EmulatedBuses
+from elastiq.motion.moves import JointMove, Target
+from elastiq.robot.load import load_robot
+from elastiq.service.controller import Controller
+from elastiq.service.outputs import open_bank
+
+ROUNDS, STREAMED_TICKS, PEER_TICKS = 9, 400, 25
+CIRCLE_M, CIRCLE_S = 0.015, 2.0
+TOLERANCE_M = 1e-5
+IKPY_SETTINGS = [
+    {"backend": backend, "tol": tol} for backend, tol in itertools.product(("numpy", "jax"), (1e-2, 1e-3, 1e-4, 1e-6))
+]
+
+
+def make_null(bus):
+    """From now on writes go nowhere, and reads give the registers as they are now."""
+    registers = {address: bytes(chip.registers) for address, chip in bus.chips.items()}
+
+    def read(address, request, reply, *, in_start=0, **_):
+        reply[in_start] = registers[address][request[0]]
+
+    bus.writeto, bus.writeto_then_readfrom = lambda address, data, start=0, end=None: None, read
+
+
+class Ours:
+    def __init__(self, robot, joints):
+        buses, self.now, self.joints = EmulatedBuses(), 0.0, joints
+        self.controller = Controller(robot, open_bank(robot, buses))
+        self.controller.warm_up()
+        make_null(buses.bus(1))
+        self.controller.enable()
+        self.settle()
+        self.go_to_start()
+
+    def tick(self):
+        self.now += self.controller.period_s
+        self.controller.tick(self.now)
+
+    def settle(self):
+        path = []
+        while not self.controller.at_rest:
+            self.tick()
+            path.append(self.controller.joints())
+        return np.array(path)
+
+    def go_to_start(self):
+        self.settle()
+        self.controller.submit(JointMove(dict(enumerate(self.joints))))
+        self.settle()
+
+    def run(self, moves):
+        self.go_to_start()
+        for move in moves:
+            self.controller.submit(move)
+        return self.settle()
+
+    def programmed(self, moves, ticks):
+        self.go_to_start()
+        controller, period_s = self.controller, self.controller.period_s
+        times = (self.now + period_s * np.arange(1, ticks + 1)).tolist()
+        began = time.perf_counter()
+        for move in moves:
+            controller.submit(move)
+        planned = time.perf_counter()
+        for self.now in times:
+            controller.tick(self.now)
+        ended = time.perf_counter()
+        return {"tick": (ended - planned) / ticks, "with_planning": (ended - began) / ticks}
+
+    def streamed(self, tips_m):
+        self.go_to_start()
+        controller, ticking_s = self.controller, 0.0
+        lines = [[Target(limb, tuple(xyz)) for limb, xyz in enumerate(row)] for row in tips_m.tolist()]
+        began = time.perf_counter()
+        for targets in lines:
+            controller.stream(targets)
+            self.now += controller.period_s
+            accepted = time.perf_counter()
+            controller.tick(self.now)
+            ticking_s += time.perf_counter() - accepted
+        ended = time.perf_counter()
+        self.settle()
+        miss_m = np.abs(np.array(controller.status().tips)[:, :3] - tips_m[-1]).max()
+        assert miss_m < TOLERANCE_M, f"the stream ended {miss_m} m from its last target"
+        return {"tick": ticking_s / len(lines), "with_planning": (ended - began) / len(lines)}
+
+
+class Theirs:
+    """Angles go to ServoKit as they are, with none of Elastiq's calibration, limits on speed or checks."""
+
+    def __init__(self, robot, joints, folder):
+        from adafruit_servokit import ServoKit
+
+        self.robot, self.joints, self.chains = robot, joints, []
+        for limb in robot.limbs:
+            (urdf := folder / f"{limb.name}.urdf").write_text(urdf_of(limb.chain))
+            self.chains.append(ikpy_chain(Case(limb.chain, "position", urdf)))
+        buses = EmulatedBuses()
+        kits = {
+            name: ServoKit(channels=16, i2c=buses.connect(board.bus, board.address), address=board.address)
+            for name, board in robot.boards.items()
+        }
+        self.servos = [kits[servo.board].servo[servo.channel] for servo in robot.servos]
+        self.lowest_deg = np.array([servo.degrees[0] for servo in robot.servos])
+        make_null(buses.bus(1))
+
+    def follow(self, tips_m, settings):
+        """Seconds a tick, and the worst miss."""
+        limbs, joints, answers = self.robot.limbs, self.joints.copy(), []
+        starts = [
+            chain.active_to_full(joints[limb.columns], np.zeros(len(chain.links)))
+            for chain, limb in zip(self.chains, limbs, strict=True)
+        ]
+        frames = np.tile(np.eye(4), (*tips_m.shape[:2], 1, 1))
+        frames[..., :3, 3] = tips_m
+        began = time.perf_counter()
+        for row in frames:
+            for index, chain in enumerate(self.chains):
+                starts[index] = chain.inverse_kinematics_frame(row[index], starts[index], **settings)
+                joints[limbs[index].columns] = chain.active_from_full(starts[index])
+            for servo, degrees in zip(self.servos, (self.robot.coupling @ joints - self.lowest_deg).tolist(), strict=True):
+                servo.angle = min(max(degrees, 0.0), 180.0)
+            answers.append(joints.copy())
+        took_s = time.perf_counter() - began
+        return took_s / len(frames), np.linalg.norm(tips_of(self.robot, np.array(answers)) - tips_m, axis=-1).max()
+
+    def best_settings(self, tips_m):
+        times_s = []
+        for settings in IKPY_SETTINGS:
+            self.follow(tips_m[:2], settings)  # JAX compiles
+            took_s, miss_m = min(self.follow(tips_m, settings) for _ in range(2))
+            times_s.append(took_s if miss_m <= TOLERANCE_M else math.inf)
+        assert min(times_s) < math.inf, "ikpy cannot follow this path"
+        return IKPY_SETTINGS[int(np.argmin(times_s))]
+
+
+def tips_of(robot, joints):
+    return np.stack([limb.chain.forward(joints[:, limb.columns])[:, :3, 3] for limb in robot.limbs], axis=1)
+
+
+def circles(robot, joints):
+    """Every tip goes round an upright circle from where it is, with a point for each tick."""
+    turns = np.arange(1, STREAMED_TICKS + 1) * math.tau / (50 * CIRCLE_S)
+    offsets_m = CIRCLE_M * np.column_stack([np.sin(turns), 0 * turns, 1 - np.cos(turns)])
+    return tips_of(robot, joints[None]) + offsets_m[:, None]
+
+
+def compare(run_ours, theirs, tips_m):
+    tips_m = tips_m[:PEER_TICKS]
+    settings = theirs.best_settings(tips_m)
+    rounds = [run_ours() | {"ikpy": theirs.follow(tips_m, settings)[0]} for _ in range(ROUNDS)]
+    best_us = {name: 1e6 * min(each[name] for each in rounds) for name in rounds[0]}
+    return {f"{name}_us": took for name, took in best_us.items()} | {
+        "tick_ratio": best_us["ikpy"] / best_us["tick"],
+        "with_planning_ratio": best_us["ikpy"] / best_us["with_planning"],
+        "ikpy_settings": settings,
+    }
+
+
+def measure(name, folder):
+    robot = load_robot(name)
+    drawing = fit_drawing(robot)
+    ours, theirs = Ours(robot, drawing.start), Theirs(robot, drawing.start, folder)
+    gc.freeze()
+
+    def programmed(moves):
+        path = ours.run(moves)
+        figures = compare(lambda: ours.programmed(moves, len(path)), theirs, tips_of(robot, path))
+        return figures | {"ticks_a_move": len(path) / len(moves)}
+
+    moves, tips_m = list(drawing.moves()), circles(robot, drawing.start)
+    return {
+        "star": programmed(moves[:6]),
+        "drawing": programmed(moves),
+        "streamed": compare(lambda: ours.streamed(tips_m), theirs, tips_m),
+    }
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as temporary:
+        figures = {name: measure(name, Path(temporary)) for name in ("braccio", "hexapod")}
+    show(figures)
+    save("tick", figures, ["ikpy", "jax", "adafruit-circuitpython-servokit"])
