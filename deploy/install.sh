@@ -29,7 +29,8 @@ UNITS=(elastiq.service elastiq-release.service)
 # shellcheck source=deploy/boot.sh
 . "$SOURCE/deploy/boot.sh"
 
-robot='' replace_robot='' link='' simulate='' yes='' uninstall='' model='' reboot_needed=''
+robot='' replace_robot='' link='' simulate='' yes='' uninstall=''
+model='' environment='' robot_file='' calibration='' reboot_needed='' # set by one step for the next
 
 say() { echo "==> $*"; }
 fail() { echo "install.sh: $*" >&2; exit 1; }
@@ -87,8 +88,6 @@ put_setting() { # NAME VALUE
   ' "$SETTINGS" | write_file "$SETTINGS"
 }
 
-as_service() { runuser -u elastiq -- env ELASTIQ_CACHE_DIR=$CACHE "$@"; }
-
 # Each version gets a folder of its own, so that the running one is untouched until the new one has proved itself.
 build_environment() {
   python3 -c 'import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, 13))' ||
@@ -144,10 +143,10 @@ install_robot() {
 
 compile_kernels() {
   say "Compiling for this machine. The first time takes minutes"
-  local job=$environment/warm-up.gcode
-  echo M17 >"$job"
-  (cd / && as_service "$environment/bin/elastiq" check "$robot_file" "$job" >/dev/null) ||
-    fail "this version cannot run $robot_file, and the service was left as it was. Correct the file and try again."
+  # On standard input, because the service's user may not be allowed into the source folder.
+  calibration=$(cd / && runuser -u elastiq -- env ELASTIQ_CACHE_DIR=$CACHE \
+    "$environment/bin/python" - "$robot_file" <"$SOURCE/deploy/warm_up.py") ||
+    fail "this version cannot run $robot_file, for the reason above. The service was left as it was."
 }
 
 write_settings() {
@@ -232,17 +231,10 @@ stop_service() {
   done
 }
 
-is_calibrated() {
-  "$environment/bin/python" -c '
-import sys
-from elastiq.robot.load import load_robot
-sys.exit(any(servo.nominal for servo in load_robot(sys.argv[1]).servos))' "$robot_file"
-}
-
 start_service() {
   local steps=()
   [[ ! $reboot_needed ]] || steps+=('sudo reboot')
-  if [[ ! $(setting ELASTIQ_SIMULATE) ]] && ! is_calibrated; then
+  if [[ ! $(setting ELASTIQ_SIMULATE) && $calibration != calibrated ]]; then
     steps+=("elastiq doctor" "elastiq calibrate $robot_file" 'sudo systemctl restart elastiq')
   fi
   if ((${#steps[@]})); then

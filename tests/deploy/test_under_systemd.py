@@ -44,6 +44,7 @@ def installed(tmp_path_factory):
     box.start()
     try:
         box.run("groupadd --system i2c; useradd --create-home maker; useradd stranger")
+        box.run("chmod 700 /src")  # as a home folder is
         box.first_words = box.run(f"{INSTALL} --simulate --robot braccio")
         box.robot, box.settings = box.read(ROBOT), box.read("/etc/default/elastiq")
         yield box
@@ -117,6 +118,13 @@ def test_after_a_crash_or_a_hung_loop_the_outputs_are_released_and_it_returns_di
     assert box.pulses_us() == []
     assert send(box, "M17").returncode != 0  # the arm has dropped, and must not snap to park unannounced
     assert box.pulses_us() == []
+
+
+def test_a_cache_emptied_by_a_power_cut_heals_itself(box):
+    damaged = "find /var/cache/elastiq -type f -path '*guard*'"
+    assert box.run(f"{damaged} -print -exec truncate --size 0 {{}} +")
+    start_and_move(box)
+    assert (box.run(f"{damaged} -empty"), box.service("NRestarts")) == ("", "0")
 
 
 def test_the_outputs_are_released_even_if_the_robot_file_has_since_been_broken(box):
