@@ -8,11 +8,14 @@ machine=$PWD/build/aarch64-$suite
 recipe=../shared/recipes/qemu-aarch64.sh
 [[ -f $recipe ]] || { echo "skipped: $recipe is absent"; exit; }
 
-if ! cmp --silent deploy/constraints.txt "$machine/constraints.txt"; then
-  oracles=(adafruit-circuitpython-ina219 adafruit-circuitpython-ina260 hypothesis pytest scikit-learn scipy yourdfpy)
+mapfile -t oracles < <(python3 -c 'import tomllib
+print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["optional-dependencies"]["test"], sep="\n")')
+packages=$(cat deploy/constraints.txt; echo "${oracles[*]}")
+
+if [[ $(cat "$machine/packages.txt" 2>/dev/null) != "$packages" ]]; then
   rm -rf "$machine"
   tests/deploy/wheelhouse.sh "$machine/wheels" "$([[ $suite == trixie ]] && echo 3.13 || echo 3.11)" aarch64 "${oracles[@]}"
   bash $recipe "$machine" "$suite" --no-deps "$machine"/wheels/*.whl
-  cp deploy/constraints.txt "$machine"
+  echo "$packages" >"$machine/packages.txt"
 fi
 PYTHONPATH=$PWD/firmware_py ELASTIQ_CACHE_DIR=$machine/cache OPENBLAS_NUM_THREADS=1 exec "$machine/python" -m pytest "$@"

@@ -112,7 +112,7 @@ def test_finding_nothing_to_release_is_a_failure(buses):
         (True, "watchdog", "first", True),
         (True, "success", "first", False),
         (True, None, "first", False),  # run by a person
-        (True, "exit-code", "second", False),  # the restart failed before it took the boards over
+        (True, "exit-code", "second", False),  # the restart failed before it opened the boards
         (False, "signal", "first", False),
     ],
 )
@@ -123,6 +123,16 @@ def test_servos_hold_only_through_a_crash_of_the_run_that_asked(buses, monkeypat
         monkeypatch.setenv("SERVICE_RESULT", result)
     list(release_boards(buses, Wiring()))
     assert all_pulsing(buses) == ([0, 1, 3] if held else [])
+
+
+def test_a_restart_that_takes_the_boards_over_but_never_ticks_does_not_keep_them_on(buses, monkeypatch):
+    crash(buses, keep_running=True)
+    monkeypatch.setenv("INVOCATION_ID", "second")
+    two_boards(buses, keep_running=True).close()
+    assert all_pulsing(buses) == [0, 1, 3]
+    monkeypatch.setenv("SERVICE_RESULT", "exit-code")
+    list(release_boards(buses, Wiring()))
+    assert all_pulsing(buses) == []
 
 
 def test_a_clean_stop_stays_marked_as_parked(buses, monkeypatch):

@@ -36,6 +36,8 @@ class ServoBank:
     ) -> None:
         self._buses = buses
         self._servo_count = len(channels)
+        self._keep_running = keep_running
+        self._driving = False  # this bank has sent pulses since the last release
         with contextlib.ExitStack() as held:
             held.callback(buses.close)
             named = {}
@@ -55,12 +57,12 @@ class ServoBank:
                 if isinstance(buses, EmulatedBuses)
             ]
             self._refuse_slow_bus()
-            self.found_counts = self._take_over(keep_running)
+            self.found_counts = self._take_over()
             self.left_away_from_park = any(board.away_from_park for board in self._boards)
-            self._driving = self.found_counts is not None
+            self._may_be_pulsing = self.found_counts is not None
             lines = {settings.output_enable_gpio for settings in boards.values()}
             self._pins = [
-                held.enter_context(contextlib.closing(buses.output_enable(gpio_chip, line, self._driving)))
+                held.enter_context(contextlib.closing(buses.output_enable(gpio_chip, line, self._may_be_pulsing)))
                 for line in lines
                 if line is not None
             ]
@@ -70,7 +72,7 @@ class ServoBank:
         """Send every servo its pulse width in counts, 0 for none: one burst a board."""
         frame = counts.tolist()
         if not self._driving and any(frame):
-            self._set_driving(True)
+            self._start_driving()
         for board in self._boards:
             board.write(frame)
 
@@ -98,10 +100,11 @@ class ServoBank:
                 board.turn_off(parked)
             except BusFault as fault:
                 faults.append(fault)
-        if self._pins and self._driving and not faults:
+        if self._pins and self._may_be_pulsing and not faults:
             time.sleep(self.period_s)  # OE acts at once, and would cut a last pulse short
-        self._set_driving(False)
-        self._left_on = bool(faults)
+        self._driving, self._may_be_pulsing = False, bool(faults)
+        for pin in self._pins:
+            pin.set(False)
         if faults:
             raise faults[0]
 
@@ -117,17 +120,15 @@ class ServoBank:
 
     def close(self) -> None:
         """Give up the boards as they are: pulses that are running go on."""
-        if not self._driving and not self._left_on:
+        if not self._may_be_pulsing:
             for board in self._boards:
                 records.forget(self._buses, board.settings.bus, board.settings.address)
         self._held.close()
 
-    def _take_over(self, keep_running: bool) -> Ints | None:
-        self._left_on = False
+    def _take_over(self) -> Ints | None:
         found = [board.inspect() for board in self._boards]
-        for board in self._boards:
-            records.note(self._buses, board.settings.bus, board.settings.address, keep_running)
-        if not keep_running or None in found:
+        self._note_boards(hold_through_crash=False)  # a service that fails before its first tick must not keep them on
+        if not self._keep_running or None in found:
             for board in self._boards:
                 board.set_up()
             return None
@@ -137,10 +138,15 @@ class ServoBank:
             board.adopt(frame)
         return np.array(frame, dtype=np.int64)
 
-    def _set_driving(self, driving: bool) -> None:
-        self._driving = driving
+    def _start_driving(self) -> None:
+        self._driving = self._may_be_pulsing = True
+        self._note_boards(self._keep_running)
         for pin in self._pins:
-            pin.set(driving)
+            pin.set(True)
+
+    def _note_boards(self, hold_through_crash: bool) -> None:
+        for board in self._boards:
+            records.note(self._buses, board.settings.bus, board.settings.address, hold_through_crash)
 
     def _refuse_slow_bus(self) -> None:
         bursts = [(board.span, self._buses.clock_hz(board.settings.bus)) for board in self._boards]

@@ -134,6 +134,8 @@ def _ina_sensors(root: Path, i2c: Any) -> Iterator[PowerSensor]:
                 yield Ina219(i2c, address)
             elif config == Ina260.POWER_ON_CONFIG and _read_word(i2c, address, 0xFF) >> 4 == 0x227:
                 yield Ina260(i2c, address)
+        except TimeoutError:  # a stuck bus would block for a second at every address
+            return
         except OSError:
             continue
 
