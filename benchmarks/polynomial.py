@@ -1,7 +1,7 @@
 """Accuracy, fitting time and evaluation time of the polynomial models.
 
-    python benchmarks/polynomial.py                     the leg, against JAX if it is installed
-    python benchmarks/polynomial.py ARM.urdf:TIP ...    other chains' default models instead
+python -m benchmarks.polynomial                     the leg, against JAX if it is installed
+python -m benchmarks.polynomial ARM.urdf:TIP ...    other chains' default models instead
 """
 
 import itertools
@@ -12,6 +12,7 @@ from importlib.util import find_spec
 
 import numpy as np
 
+from benchmarks import report
 from elastiq import Chain, PolynomialModel
 from elastiq.ik.polynomial.study import cross_validate, fresh_scores, pooled
 from elastiq.ik.polynomial.task import Task
@@ -52,6 +53,8 @@ def report_default(name, chain):
         f"tip mm: mean {cold.mean():.2g} p99 {np.percentile(cold, 99):.2g} worst {cold.max():.2g}; "
         f"from nearby joints {near.mean():.2g}"
     )
+    tip_mm = {"mean": cold.mean(), "p99": np.percentile(cold, 99), "worst": cold.max(), "from_nearby": near.mean()}
+    return {name: {"fit_s": seconds, "predict_us": call_us, "tip_mm": tip_mm}}
 
 
 def jax_versions(model):
@@ -60,6 +63,7 @@ def jax_versions(model):
     import jax.numpy as jnp
 
     jax.config.update("jax_enable_x64", True)
+    jax.config.update("jax_cpu_enable_async_dispatch", False)  # quicker for small calls
     parts, per_metre = model.parts, Task(LEG).per_metre
     kept = [0, 1, 2, 4, 5, 6, 7]
     scale, centre = np.array([per_metre] * 3 + [2.0] * 4), parts.centres[0, kept]
@@ -89,6 +93,7 @@ def report_published():
     (trial,) = cross_validate(Task(LEG, "pose"))
     model, score = trial.model, pooled(trial.folds)
     print(f"published: R2 {score.r2:.5f}, MAE {score.mae:.4f} rad, tip {1000 * score.tip_errors_m.mean():.2f} mm")
+    figures = {"r2": score.r2, "mae_rad": score.mae, "tip_mm": 1000 * score.tip_errors_m.mean()}
     versions = jax_versions(model) if find_spec("jax") else {}
     for poses, repeats in (score.targets[0].copy(), 2000), (score.targets[:1000].copy(), 5):
         calls = {"Elastiq": lambda poses=poses: model.predict(poses)}
@@ -99,9 +104,12 @@ def report_published():
             on_device = jax.device_put(poses)
             calls[f"{name}, NumPy in and out"] = lambda f=function, x=poses: np.asarray(f(x))
             calls[f"{name}, on the device"] = lambda f=function, x=on_device: f(x).block_until_ready()
-        times = microseconds(calls, repeats)
+        count = poses.size // 7
+        times = {name: value / count for name, value in microseconds(calls, repeats).items()}
+        figures[f"us_a_pose_with_{count}_a_call"] = times
         for name, value in times.items():
-            print(f"  {poses.size // 7:5} a call  {name:42} {value / (poses.size // 7):7.2f} us a pose  {value / times['Elastiq']:5.1f}x")
+            print(f"  {count:5} a call  {name:42} {value:6.2f} us a pose  {value / times['Elastiq']:5.1f}x")
+    return {"published": figures}
 
 
 def main():
@@ -110,12 +118,12 @@ def main():
         path, tip = argument.rsplit(":", 1)
         report_default(path.rsplit("/", 1)[-1], Chain.from_urdf(path, tip))
     if len(sys.argv) == 1:
-        report_published()
-        report_default("leg", LEG)
+        figures = report_published() | report_default("leg", LEG)
         for lengths_mm in OTHER_LEGS_MM:
-            report_default(f"leg {lengths_mm}", leg_of(lengths_mm))
+            figures |= report_default(f"leg {lengths_mm}", leg_of(lengths_mm))
         for preset in "spotmicro", "hexapod", "mearm":
-            report_default(preset, load_robot(preset).limbs[0].chain)
+            figures |= report_default(preset, load_robot(preset).limbs[0].chain)
+        report.save("polynomial", figures, ["jax"] if find_spec("jax") else [])
 
 
 if __name__ == "__main__":

@@ -116,7 +116,7 @@ def _find_header(
     missing = list(required)
     for number, line in enumerate(islice(file, _HEADER_SEARCH_ROWS), start=1):
         for separator in _SEPARATORS:
-            for _, headings in _rows(io.StringIO(line[:20_000]), separator):
+            for _, headings in _rows(io.StringIO(re.sub(r"^# +(?=\w)", "", line[:20_000])), separator):
                 found = {_split_heading(heading, names)[0] for heading in headings} - {None}
                 absent = [name for name in required if name not in found]
                 # A title such as "Targets in x y z" must not pass for a header.

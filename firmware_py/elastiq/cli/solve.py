@@ -52,6 +52,9 @@ def command(
 
     mechanism, targets = open_mechanism(robot, limb, tip, base), read_targets(target)
     start_q = _start(mechanism, start)
+    for option, value in ("--tolerance-mm", tolerance_mm), ("--tolerance-deg", tolerance_deg):
+        if value is not None and not 1e-7 <= value < math.inf:
+            raise InputError(f"{option} must be a number of 1e-7 or more, not {value:g}.")
     for source in robot, target[0], model:
         if output and source and output.is_file() and Path(source).is_file() and output.samefile(source):
             raise InputError(f"{output} is one of the inputs. Write the answers to another file.")

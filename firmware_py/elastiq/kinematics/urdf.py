@@ -14,6 +14,7 @@ from elastiq.kinematics.tree import Joint, JointKind, Mass, Mimic, Tree, Vector
 MAX_BYTES = 16 * 2**20
 MAX_JOINTS = 10_000
 LONGEST_LINK_M = 10.0  # longer than any robot's link, and shorter than a small link's figure in millimetres
+_DEGREES_SPAN = 45  # whole-number limits this far apart, seven turns, were meant as degrees
 
 _KINDS: dict[str, JointKind] = {
     "revolute": "revolute",
@@ -113,6 +114,12 @@ def _limits(tag: Element | None, kind: JointKind, where: str) -> tuple[float, fl
     lower, upper = (_numbers(tag, end, where, (0.0,), allow_infinite=True)[0] for end in ("lower", "upper"))
     if lower > upper or lower == math.inf or upper == -math.inf:
         raise InputError(f"{where} has no range between its lower limit {lower:g} and upper limit {upper:g}.")
+    whole_degrees = all(abs(end) <= 360 and end % 1 == 0 for end in (lower, upper))
+    if kind == "revolute" and whole_degrees and upper - lower >= _DEGREES_SPAN:
+        raise InputError(
+            f"{where} turns from {lower:g} to {upper:g} rad. Are those in degrees? URDF angles are in radians; "
+            'a joint with no ends has type="continuous".'
+        )
     return lower, upper
 
 
@@ -136,6 +143,8 @@ def _only(joint: Element, name: str, where: str) -> Element | None:
     found = [tag for tag in joint if tag.tag.rpartition("}")[2].lower() == name]
     if any(not tag.tag.endswith(name) or any(key != key.lower() for key in tag.attrib) for tag in found):
         raise InputError(f"{where}: write <{name}> and its attributes in lower case.")
+    if name == "origin" and (unknown := [key for tag in found for key in tag.attrib if key not in ("xyz", "rpy")]):
+        raise InputError(f"{where}: <origin> takes xyz and rpy, and no {unknown[0]}.")
     if any(tag.attrib != found[0].attrib for tag in found):
         raise InputError(f"{where} has {len(found)} <{name}> tags that differ. Keep one.")
     return found[0] if found else None

@@ -9,13 +9,11 @@ their answers; it never improves one.
 """
 
 import math
-from typing import Annotated, NamedTuple
 
 from numba import carray
 
 from elastiq.arrays import Floats, Ints
-from elastiq.ik.elastic.goals import read_target
-from elastiq.ik.elastic.model import POSE, POSITION, Problem, Target
+from elastiq.ik.elastic.model import POSE
 from elastiq.ik.polynomial.inputs import (
     DEGREE,
     GOAL,
@@ -36,14 +34,10 @@ from elastiq.ik.polynomial.inputs import (
     wrapped,
 )
 from elastiq.ik.polynomial.monomials import expand, weighted_sum
-from elastiq.ik.structs import Packed, Struct, Table, scratch, view
-from elastiq.jit import kernel, step
-from elastiq.kinematics.chain import MAX_MOVING_JOINTS
+from elastiq.ik.polynomial.parts import SHORTLIST, Model, Work
+from elastiq.jit import step
 from elastiq.kinematics.forward import tip_poses
 
-MAX_TERMS = 2048  # fitting this many takes about 130 MB
-MAX_PIECES = 2048
-SHORTLIST = 12
 EXACT = 1e-9  # a miss that no other piece can usefully beat
 
 # What to do with a target.
@@ -52,96 +46,8 @@ CHOOSE = 1  # the best answer on any branch, preferring little movement from the
 FOLLOW = 2  # the current joints, plus the change in the polynomial from their pose to the target
 
 
-class Parts(NamedTuple):
-    """All that a model is. Files hold these arrays by name."""
-
-    settings: Floats  # see `inputs`
-    mounts: Floats  # as in `Chain`
-    ranges: Floats  # (3, joints): lower, upper, and 1 where a whole turn changes nothing
-    sums: Floats  # (limits, joints + 2): weights, lower, upper
-    centres: Floats  # (pieces, INPUTS)
-    postures: Floats  # (joints, pieces): the joints at each centre
-    projections: Floats  # (pieces, variables, INPUTS)
-    weights: Floats  # (pieces, joints, terms)
-
-
-class _Model(Struct):
-    """`Parts` behind one pointer, since each array argument adds a tenth of a microsecond to a call."""
-
-    settings: Table[float]
-    mounts: Table[float]
-    ranges: Table[float]
-    sums: Table[float]
-    centres: Table[float]
-    postures: Table[float]
-    projections: Table[float]
-    weights: Table[float]
-    columns: Table[float]  # the centres transposed, which is how they are searched
-    bodies: int
-    limits: int
-    variables: int
-    pieces: int
-    joints: int
-    terms: int
-
-
-class _Work(Struct):
-    terms: Annotated[Table[float], MAX_TERMS]
-    distances: Annotated[Table[float], MAX_PIECES]
-    shortlist: Annotated[Table[int], SHORTLIST]
-    current: Annotated[Table[float], MAX_MOVING_JOINTS]
-    own: Annotated[Table[float], MAX_MOVING_JOINTS]  # a piece's polynomial at the target...
-    here: Annotated[Table[float], MAX_MOVING_JOINTS]  # ...and at the current pose
-    q: Annotated[Table[float], MAX_MOVING_JOINTS]
-    reached: Annotated[Table[float], 7]
-    numbers: Annotated[Table[float], 16]
-
-
-def pack(parts: Parts) -> Packed:
-    pieces, joints, terms = parts.weights.shape
-    sizes = {"bodies": len(parts.mounts), "limits": len(parts.sums), "variables": parts.projections.shape[1]}
-    return Packed(
-        _Model, **parts._asdict(), columns=parts.centres.T, **sizes, pieces=pieces, joints=joints, terms=terms
-    )
-
-
-@kernel(nogil=True)
-def estimate_rows(packed: Floats, targets: Floats, near: Floats, out: Floats, mode: int) -> int:
-    """Fill `out` and return its length, or the index of the first target that is no position or pose.
-
-    A target is a row of 3, 7 or 16. `near` has no rows, one for each target, or one for the first, in which case each
-    later target is near the answer before it. `out` may be `near`.
-    """
-    model, work = view(_Model, packed), scratch(_Work)
-    settings = carray(model.settings, SETTINGS)
-    current = carray(work.current, (min(len(near), 1), model.joints))
-    for row in range(len(targets)):
-        valid, target = _read_target(targets[row], work)
-        if not valid:
-            return row
-        if mode == RAW:
-            turn, inputs = target_inputs(settings, target)
-            _evaluate(model, work, 0, turn, inputs, out[row])
-            continue
-        for joint in range(model.joints if len(near) else 0):
-            current[0, joint] = near[row, joint] if row < len(near) else out[row - 1, joint]
-        _choose(model, work, target, current, mode, out[row])
-    return len(targets)
-
-
 @step()
-def _read_target(row: Floats, work: _Work) -> tuple[bool, Pose]:
-    """By the solver's own rules for what a target is."""
-    rules, target = scratch(Problem), scratch(Target)
-    rules.goal, target.turn = POSITION if len(row) == 3 else POSE, (1.0, 0.0, 0.0, 0.0)
-    for index in range(len(row)):
-        work.numbers[index] = row[index]
-    w, x, y, z = target.turn if read_target(rules, work.numbers, len(row), target) else (0.0, 0.0, 0.0, 0.0)
-    return w * w + x * x + y * y + z * z > 0.5, (target.position, (w, x, y, z))
-
-
-@step()
-def _evaluate(model: _Model, work: _Work, piece: int, turn: float, inputs: Inputs, q: Floats) -> None:
+def evaluate_piece(model: Model, work: Work, piece: int, turn: float, inputs: Inputs, q: Floats) -> None:
     settings, terms = carray(model.settings, SETTINGS), carray(work.terms, model.terms)
     centre = inputs_at(carray(model.centres, (model.pieces, INPUTS)), piece)
     turn, offsets = about_centre(settings, turn, inputs, centre)
@@ -159,7 +65,7 @@ def _evaluate(model: _Model, work: _Work, piece: int, turn: float, inputs: Input
 
 
 @step()
-def _choose(model: _Model, work: _Work, target: Pose, current: Floats, mode: int, best: Floats) -> None:
+def choose_piece(model: Model, work: Work, target: Pose, current: Floats, mode: int, best: Floats) -> None:
     """`current` has one row or none. With one, following a piece competes with the piece's own answer.
 
     Following cancels most of the polynomial's error over a short step, and the seams between pieces with it.
@@ -189,14 +95,14 @@ def _choose(model: _Model, work: _Work, target: Pose, current: Floats, mode: int
         _measure_distances(model, current_inputs if mode == FOLLOW else inputs, current, mode, distances)
         _nearest(distances, shortlist)
     for piece in shortlist:
-        _evaluate(model, work, piece, turn, inputs, own)
+        evaluate_piece(model, work, piece, turn, inputs, own)
         if has_current:
-            _evaluate(model, work, piece, current_turn, current_inputs, here)
+            evaluate_piece(model, work, piece, current_turn, current_inputs, here)
         for follows in range(mode == FOLLOW, 1 + has_current):
             movement = _place(carray(model.ranges, (3, model.joints)), own, here, current, follows == 1, q[0])
             tip_poses(mounts, q, reached)
             fault = _fault(model, pose_at(reached[0], 0), target, q[0])
-            cost = fault + settings[MOVEMENT_COST] * movement
+            cost = fault + settings[MOVEMENT_COST] * movement * (0.1 if mode == FOLLOW else 1.0)
             if best_cost == math.inf or (cost < best_cost and movement <= most_movement):
                 best_cost = cost
                 for joint in range(model.joints):
@@ -206,7 +112,7 @@ def _choose(model: _Model, work: _Work, target: Pose, current: Floats, mode: int
 
 
 @step()
-def _measure_distances(model: _Model, inputs: Inputs, current: Floats, mode: int, out: Floats) -> None:
+def _measure_distances(model: Model, inputs: Inputs, current: Floats, mode: int, out: Floats) -> None:
     """The squared distance to each centre, in the inputs and in the joints. Each loop runs across SIMD lanes."""
     x, y, z, root, a, b, c, d = inputs
     columns = carray(model.columns, (INPUTS, model.pieces))
@@ -260,7 +166,7 @@ def _place(ranges: Floats, own: Floats, here: Floats, current: Floats, follows: 
 
 
 @step()
-def _fault(model: _Model, reached: Pose, target: Pose, q: Floats) -> float:
+def _fault(model: Model, reached: Pose, target: Pose, q: Floats) -> float:
     """The miss, in radians or their worth in distance, plus how far `q` breaks the limits on sums of joints."""
     distance, angle = miss(carray(model.settings, SETTINGS), reached, target)
     fault, sums = distance * model.settings[PER_METRE] + angle, carray(model.sums, (model.limits, model.joints + 2))

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from elastiq.arrays import Floats
-from elastiq.ik.polynomial.evaluate import Parts
 from elastiq.ik.polynomial.inputs import INPUTS, LEG, SETTINGS, SIDE_OFFSET, centred_inputs
+from elastiq.ik.polynomial.parts import Parts
 from elastiq.ik.polynomial.regression import Moments
 from elastiq.ik.polynomial.task import Task
 from elastiq.ik.polynomial.whole import gathered

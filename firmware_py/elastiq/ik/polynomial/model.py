@@ -10,9 +10,11 @@ from elastiq.arrays import Floats
 from elastiq.errors import InputError
 from elastiq.ik.limits import LinearLimit
 from elastiq.ik.polynomial import inputs, store
-from elastiq.ik.polynomial.choose import fit_best
-from elastiq.ik.polynomial.evaluate import CHOOSE, FOLLOW, MAX_PIECES, MAX_TERMS, RAW, Parts, estimate_rows, pack
+from elastiq.ik.polynomial.best import fit_best
+from elastiq.ik.polynomial.entry import estimator
+from elastiq.ik.polynomial.evaluate import CHOOSE, FOLLOW, RAW
 from elastiq.ik.polynomial.monomials import term_count
+from elastiq.ik.polynomial.parts import MAX_PIECES, MAX_TERMS, Parts, pack
 from elastiq.ik.polynomial.task import Progress, Task
 from elastiq.ik.problem import GOALS
 from elastiq.ik.targets import refusal
@@ -31,7 +33,7 @@ class PolynomialModel:
         self.degree = int(parts.settings[inputs.DEGREE])
         self.pieces, self._joints, self.terms = parts.weights.shape
         self._packed = pack(parts)  # owns the arrays that its memory points to
-        self._no_joints = np.empty((0, self._joints))
+        self._memory, self._run = self._packed.memory, estimator()
         self._mode = RAW if parts.settings[inputs.KIND] == inputs.PUBLISHED else CHOOSE
 
     @classmethod
@@ -96,6 +98,10 @@ class PolynomialModel:
         A target is a 4x4, [x y z qw qx qy qz] or, for the position goal, [x y z]. Given `current` joints (one set, or
         a row for each target), the answer is the one that moves least from them.
         """
+        if current is None:  # one target, in the layout that the kernel reads, needs nothing else from Python
+            out = np.empty(self._joints)
+            if self._run(self._memory, targets, None, out, self._mode) == 1:
+                return out
         values = as_floats(targets, "targets")
         shape = values.shape
         if shape[-2:] == (4, 4):
@@ -107,19 +113,22 @@ class PolynomialModel:
             raise InputError(f"A target for the {self.goal} goal is {forms}, but got an array of shape {shape}.")
         count = len(rows)
         out = np.empty((count, self._joints))
-        near, mode = (self._no_joints, self._mode) if current is None else (self._rows_of(current, count), CHOOSE)
-        if (done := estimate_rows(self._packed.memory, rows, near, out, mode)) < count:
+        near, mode = (None, self._mode) if current is None else (self._rows_of(current, count), CHOOSE)
+        if (done := self._run(self._memory, rows, near, out, mode)) < count:
             target = rows[done].reshape(4, 4) if rows.shape[1] == 16 else rows[done]
             raise refusal(target, "The target" if len(shape) == 1 else f"Target {done}")
         return out[0] if len(shape) == 1 else out.reshape(*shape[:-1], self._joints)
 
     def estimate(self, poses: Floats, near: Floats, out: Floats) -> int:
-        """For the control loop: no allocation, and no check of the arrays, which are C-contiguous float64 rows.
+        """For the control loop: no allocation and no conversion. The arrays are C-contiguous float64 rows.
 
         With rows in `near`, each answer is a step from its row (or, given one row, from the answer before) and never
-        changes branch. With none, any branch may be chosen. Returns how many leading poses were valid.
+        changes branch. With none, any branch may be chosen. Returns how many leading poses were sound.
         """
-        return estimate_rows(self._packed.memory, poses, near, out, FOLLOW if len(near) else CHOOSE)
+        done = self._run(self._memory, poses, near, out, FOLLOW if len(near) else CHOOSE)
+        if done < 0:
+            raise InputError("Give float64 rows in C order: poses (n, 7), joints (n or 1, joints), out (n, joints).")
+        return done
 
     def _rows_of(self, current: ArrayLike, count: int) -> Floats:
         values = as_floats(current, "current joints")

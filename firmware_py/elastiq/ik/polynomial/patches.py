@@ -11,9 +11,9 @@ are S^-1 U^T (inputs - centre's), equal to u to first order.
 import numpy as np
 
 from elastiq.arrays import Floats
-from elastiq.ik.polynomial.evaluate import MAX_PIECES, Parts
 from elastiq.ik.polynomial.inputs import INPUTS, centred_inputs
 from elastiq.ik.polynomial.monomials import design_matrix, term_count
+from elastiq.ik.polynomial.parts import MAX_PIECES, Parts
 from elastiq.ik.polynomial.regression import Moments
 from elastiq.ik.polynomial.task import Progress, Task
 from elastiq.ik.polynomial.whole import gathered

@@ -7,9 +7,9 @@ import numpy as np
 
 from elastiq.arrays import Floats
 from elastiq.errors import InputError
-from elastiq.ik.polynomial.evaluate import MAX_TERMS
 from elastiq.ik.polynomial.inputs import PUBLISHED, misses
 from elastiq.ik.polynomial.model import PolynomialModel
+from elastiq.ik.polynomial.parts import MAX_TERMS
 from elastiq.ik.polynomial.regression import Moments
 from elastiq.ik.polynomial.task import Progress, Task
 from elastiq.ik.polynomial.whole import Samples

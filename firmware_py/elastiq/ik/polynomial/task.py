@@ -11,7 +11,7 @@ from elastiq.arrays import Floats
 from elastiq.errors import InputError
 from elastiq.ik.limits import LinearLimit
 from elastiq.ik.polynomial import inputs
-from elastiq.ik.polynomial.evaluate import Parts
+from elastiq.ik.polynomial.parts import Parts
 from elastiq.ik.polynomial.sampling import latin_hypercube
 from elastiq.ik.problem import GOALS, pack_problem
 from elastiq.kinematics.chain import DRIVER, MULTIPLIER, SLIDES, Chain

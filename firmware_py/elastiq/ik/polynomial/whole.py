@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from elastiq.arrays import Floats
-from elastiq.ik.polynomial.evaluate import Parts
 from elastiq.ik.polynomial.inputs import INPUTS, PUBLISHED, TURRET, centred_inputs
 from elastiq.ik.polynomial.monomials import term_count
+from elastiq.ik.polynomial.parts import Parts
 from elastiq.ik.polynomial.regression import Moments, standard_scaling
 from elastiq.ik.polynomial.task import Task
 
