@@ -53,14 +53,10 @@ def release_boards(buses: Buses, wiring: Wiring) -> Iterator[str | ElastiqError]
     boards = dict.fromkeys(notes) | wiring.boards
     if not wiring.boards and not (result and notes):
         try:
-            boards |= {(HEADER_BUS, address): None for address in find_boards(buses.bus(HEADER_BUS), HEADER_BUS)}
+            boards |= dict.fromkeys(_search(buses))
         except ElastiqError as error:
-            yield error
-        else:
-            if not boards:
-                yield ElastiqError(
-                    f"No PCA9685 answers on I2C bus {HEADER_BUS}. Name the robot file, or run `elastiq doctor`."
-                )
+            if not boards:  # noted ones may be on another bus, and will report for themselves
+                yield error
 
     lines = set()
     for (bus, address), line in boards.items():
@@ -84,6 +80,12 @@ def release_boards(buses: Buses, wiring: Wiring) -> Iterator[str | ElastiqError]
         except ElastiqError as error:
             yield error
     yield from _raise_output_enable(buses, wiring.gpio_chip, [line for line in lines if type(line) is int])
+
+
+def _search(buses: Buses) -> list[tuple[int, int]]:
+    if found := find_boards(buses.bus(HEADER_BUS), HEADER_BUS):
+        return [(HEADER_BUS, address) for address in found]
+    raise ElastiqError(f"No PCA9685 answers on I2C bus {HEADER_BUS}. Name the robot file, or run `elastiq doctor`.")
 
 
 def _shut_out_owner(chip: Chip) -> None:
