@@ -4,7 +4,6 @@ import os
 import signal
 import subprocess
 import sys
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -90,16 +89,10 @@ def test_what_check_refuses(write, job, number, words):
 
 
 def test_check_keeps_nothing_of_the_lines_behind_it(write):
-    def peak_bytes(lines):
-        path = write("F6000\n" + "G1 X0\nG1 X1\n" * (lines // 2))
-        tracemalloc.start()
-        assert check(path).bad_line is None
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        return peak
-
-    check(write(JOB))
-    assert peak_bytes(12_000) < peak_bytes(6_000) + 100_000
+    blocks = []
+    job = write("F6000\n" + ("G1 X0\nG1 X1\n" * 500 + "M400\n") * 4)
+    check(job, on_ticks=lambda _: blocks.append(sys.getallocatedblocks()))
+    assert len(blocks) >= 4 and blocks[-1] - blocks[0] < 1000  # over 3000 lines
 
 
 def test_the_check_command(write):

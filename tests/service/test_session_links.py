@@ -164,6 +164,12 @@ class TestTwoLinks:
         assert host.acks() == ["ok", "error:9", "error:9"]
         assert bench.settle()[0] < 9 and not bench.path[:, 1].any() and host.state() == "Alarm"
 
+    def test_the_link_that_stopped_the_robot_may_drive_it_next(self, bench, host, other):
+        host.do("G1 X90 F6000")
+        bench.tick(10)
+        assert other.acks(b"\x18", "$X", "G0 X0 Y5") == ["ok", "ok"]
+        assert bench.settle() == approx((0, 5, 0), abs=0.02)
+
     def test_a_sender_that_connects_cannot_unlock_the_rest_of_a_failed_job(self, bench, host, other):
         host.ask("G0 X500")
         other.write("$X\n")

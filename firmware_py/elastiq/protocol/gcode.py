@@ -30,6 +30,7 @@ _GROUPS = {
 _HARMLESS = "G40 G49 G61 G64 G80 G94 G98 G99 M1 M5 M6 M7 M8 M9 M21 M117"
 _GROUP_OF = {code: group for group, codes in _GROUPS.items() for code in codes.split()}
 _GROUP_OF |= {code: code for code in _HARMLESS.split()}
+_AXIS_OF = {letter: axis for axis, letter in enumerate(AXES)}
 _TAKES_P = {"G4", "G10", "G64", "M17", "M280"}
 
 NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)"
@@ -45,7 +46,7 @@ class Block(NamedTuple):
 
 
 def without_label(text: str) -> str:
-    label = _LABEL.match(text)
+    label = text[:1] in "/N%O" and _LABEL.match(text)
     return text[label.end() :] if label else text
 
 
@@ -58,8 +59,8 @@ def parse_block(text: str) -> Block:
     axis_words: dict[int, float] = {}
     groups: list[tuple[float | None, dict[int, float]]] = [(None, axis_words)]
     for letter, digits in _WORD.findall(text):
-        value = parse_number(digits)
-        if (axis := AXES.find(letter)) >= 0:
+        value = float(digits) if len(digits) < 9 else parse_number(digits)
+        if (axis := _AXIS_OF.get(letter)) is not None:
             if axis in axis_words:
                 raise Rejected(Code.REPEATED_WORD, f"{letter} appears twice")
             axis_words[axis] = value
@@ -76,7 +77,7 @@ def parse_block(text: str) -> Block:
             raise Rejected(Code.NEGATIVE, f"{letter} cannot be negative")
         else:
             values[letter] = value
-    axes = _axes_by_limb(groups)
+    axes = _axes_by_limb(groups) if len(groups) > 1 else {None: axis_words} if axis_words else {}
     if len(codes) > 1 or values:
         _check_combination(codes, values, axes)
     if "alone" in codes and (len(codes) > 1 or axes):
@@ -107,8 +108,6 @@ def _add_code(codes: dict[str, str], code: str) -> None:
 
 def _axes_by_limb(groups: list[tuple[float | None, dict[int, float]]]) -> dict[int | None, dict[int, float]]:
     (_, leading), *named = groups
-    if not named:
-        return {None: leading} if leading else {}
     axes: dict[int | None, dict[int, float]] = {whole("L", limb or 0.0): words for limb, words in named}
     if len(axes) < len(named):
         raise Rejected(Code.REPEATED_WORD, "a limb appears twice")

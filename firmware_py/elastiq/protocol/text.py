@@ -8,6 +8,7 @@ from elastiq.protocol.rejection import Code, Rejected
 
 MAX_LINE_BYTES = 1024
 
+_ONLY_WORDS = re.compile(rb"(?: *[A-LN-Za-ln-z][-.\d]++)*+ *")
 _COMMENT_MARK = re.compile(rb"[();]")
 _DISPLAY_MESSAGE = re.compile(rb"\s*(?:N\d+\s*)?M117(?![\d.])", re.IGNORECASE)  # free text follows
 _INVISIBLE = {0xFEFF: None, 0x200B: None, 0x1A: None}  # byte order mark, zero-width space, DOS end of file
@@ -46,6 +47,8 @@ def code_of(line: bytes) -> str:
     """The line in upper-case ASCII, without comments or spaces."""
     if len(line) > MAX_LINE_BYTES:
         raise Rejected(Code.TOO_LONG, f"the line is longer than {MAX_LINE_BYTES} bytes; split it")
+    if _ONLY_WORDS.fullmatch(line):  # as nearly every line of a job is
+        return line.translate(None, b" ").upper().decode()
     code, still_open = split_comments(line)
     if still_open == b"(":
         raise Rejected(Code.LETTER_EXPECTED, "a comment opens with ( and never closes; add the )")

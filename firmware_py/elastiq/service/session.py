@@ -146,9 +146,9 @@ class Session:
 
     def _reset(self) -> None:
         with self._output_lock:
-            self._replace_host(Host(spoke=True))
             self._arbiter.reset(self._claim)
             self._reset_at = self._arbiter.stamp
+            self._replace_host(Host(spoke=True))
             self._announce()
             self._send(self._host, replies.BANNER)
             if alarm := self._controller.alarm:
@@ -199,10 +199,10 @@ class Session:
 
     def _advance(self) -> bool:
         """False if there is nothing to do for now."""
-        if self._modes_reset_at != self._reset_at:
+        first, present = self._hosts[0], self._host
+        if self._modes_reset_at != self._reset_at:  # looked at second: no line after a reset meets the old modes
             self._modes_reset_at, self._interpreter = self._reset_at, self._live
             self._live.reset_modes()
-        first, present = self._hosts[0], self._host
         if first.gone and not first.lines:
             self._hosts.popleft()
             self._interpreter = self._live if first is self._checker else self._interpreter
@@ -260,7 +260,9 @@ class Session:
             self._send(host, host.last_ack)
             return
         except Rejected as rejection:
-            if kind is Kind.PROGRAM and not self._checking and not (host.gone and self._halted(stamp)):
+            with self._output_lock:  # a reset holds it throughout, and its own lines are dropped rather than refused
+                dropped = host.gone and self._halted(stamp)
+            if kind is Kind.PROGRAM and not (self._checking or dropped):
                 self._arbiter.refuse_program(self._claim, str(rejection))
             ack = replies.refused(rejection, host.marlin, number if host.numbers.echoed else None)
         if number is not None:
@@ -283,10 +285,11 @@ class Session:
             return (yield from self._toggle_check_mode(host))
         steps, drives = interpreter.run(command), False
         while True:
-            if kind is not Kind.QUERY and self._halted(stamp):
-                raise Rejected(Code.LOCKED, STOPPED)
-            if kind is Kind.LIVE and stamp < arbiter.jogs_cancelled_at:
-                return b""
+            if stamp != arbiter.stamp:
+                if kind is not Kind.QUERY and self._halted(stamp):
+                    raise Rejected(Code.LOCKED, STOPPED)
+                if kind is Kind.LIVE and stamp < arbiter.jogs_cancelled_at:
+                    return b""
             wait = next(steps, None)
             if drives and stamp != arbiter.stamp:
                 arbiter.stop_again(stamp, live=kind is Kind.LIVE)

@@ -9,6 +9,7 @@ from elastiq.protocol.rejection import Code, Rejected
 from elastiq.service.controller import Controller
 from elastiq.service.session_modes import Offsets
 from elastiq.service.session_queries import describe
+from elastiq.service.states import State
 
 # Many senders carry on after a refusal. Until a link has paused this long, what it sends is the rest of that job.
 JOB_GAP_S = 0.5
@@ -59,7 +60,7 @@ class Arbiter:
         owner = self._owner
         if owner is None or owner is claim or owner.absent:
             return False
-        return owner.has_lines() or not self.controller.at_rest
+        return owner.has_lines() or not (self.controller.at_rest or self.controller.state is State.STOPPING)
 
     def refuse_program(self, claim: Claim, reason: str) -> None:
         """Nothing after a refused line may run. A bystander's mistake does not end the job of the link that drives."""

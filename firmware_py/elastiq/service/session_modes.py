@@ -36,8 +36,11 @@ class Modes(NamedTuple):
     limb: int = 0
 
     def after(self, block: Block) -> "Modes":
-        changes = {group: code for group, code in block.codes.items() if getattr(self, group, code) != code}
-        modes = Modes._make(map(changes.get, self._fields, self)) if changes else self
+        modes = self
+        for code in block.codes.values():
+            if code not in self:
+                modes = Modes._make(map(block.codes.get, self._fields, self))
+                break
         if "F" in block.values and (feed := block.values["F"] * modes.metres_a_unit / 60) != modes.feed_m_s:
             return modes._replace(feed_m_s=feed)
         return modes
@@ -83,8 +86,11 @@ class Coordinates:
         return self._arc(block, modes)
 
     def targets(self, block: Block, modes: Modes) -> tuple[Target, ...]:
-        axes = block.axes.items()
-        return tuple([self._target(self.limb_index(key, modes), words, block, modes) for key, words in axes if words])
+        targets: tuple[Target, ...] = ()
+        for number, words in block.axes.items():
+            if words:
+                targets += (self._target(self.limb_index(number, modes), words, block, modes),)
+        return targets
 
     def _target(self, limb: int, words: Words, block: Block, modes: Modes) -> Target:
         offset = NO_OFFSET if "base_frame" in block.codes else self.offset(limb, modes.system)
@@ -92,7 +98,7 @@ class Coordinates:
         return Target(limb, (x, y, z), (roll, pitch, yaw) if self._turns(limb, words) else None)
 
     def _turns(self, limb: int, words: Words) -> bool:
-        last = max(words, default=0)
+        last = max(words) if words else 0
         if last >= 3 and self._limbs[limb].goal == "position":
             reason = f"{self._limbs[limb].name} has the goal 'position', so it takes X, Y and Z but not {AXES[last]}"
             raise Rejected(Code.UNSUPPORTED, reason)
