@@ -2,13 +2,18 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test campaign mutants test-systemd test-aarch64 lint clean
+.PHONY: senders demo test campaign mutants test-systemd test-aarch64 lint clean
 
 demo: $(VENV)/.core
 	$(BIN)/elastiq demo
 
 test: $(VENV)/.with-test
 	$(BIN)/pytest
+
+# Stock G-code senders, whose tests skip without them. Printrun's own dependencies are those of its GUI.
+senders: $(VENV)/.with-test
+	$(BIN)/pip install --quiet pygrbl-streamer==1.0.5 grbl-streamer==2.0.2 gcode-machine==1.0.3 platformdirs
+	$(BIN)/pip install --quiet --no-deps printrun==2.2.0
 
 test-systemd: $(VENV)/.with-test
 	$(BIN)/pytest -m systemd tests/deploy

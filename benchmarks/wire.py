@@ -110,7 +110,7 @@ def hold(folder):
     running.start()
     delays, busy = [], 0
     with elastiq.Client(folder / "s") as robot:
-        for _ in range(8):
+        for _ in range(6):
             ready(robot)
             with socket.socket(socket.AF_UNIX) as host:
                 host.connect(str(folder / "s"))
@@ -135,7 +135,7 @@ def check(folder):
 
     robot, figures = load_robot(ROBOT), {}
     x, y, _ = 1000 * robot.limbs[0].chain.forward(robot.pose("ready")[robot.limbs[0].columns])[:3, 3]
-    for count in (1, 20_000, 100_000, 200_000):
+    for count in (1, 50_000, 100_000):
         with (folder / "job.nc").open("w") as job:
             job.writelines(itertools.chain(["M17\n$POSE=ready\nF1200\n"], spiral(x, y, count)))
         started = time.perf_counter()

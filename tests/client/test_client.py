@@ -27,7 +27,9 @@ def bench(tmp_path):
 
 @pytest.fixture(params=["pty", "socket"])
 def robot(request, bench):
-    with elastiq.Client(bench.links.serial_path if request.param == "pty" else bench.socket, timeout=PATIENCE_S) as robot:
+    with elastiq.Client(
+        bench.links.serial_path if request.param == "pty" else bench.socket, timeout=PATIENCE_S
+    ) as robot:
         robot.enable()
         yield robot
 

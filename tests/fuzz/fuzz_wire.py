@@ -1,7 +1,8 @@
 """Coverage-guided fuzzing of everything from a host's bytes to the controller and back.
 
-    pip install atheris
-    python -m tests.fuzz.fuzz_wire -max_total_time=600 -timeout=20 -max_len=1500
+pip install atheris
+python -m tests.fuzz.fuzz_wire parser -max_total_time=600 -timeout=20 -max_len=1500
+python -m tests.fuzz.fuzz_wire service -max_total_time=600 -timeout=20 -max_len=1500
 """
 
 import re
@@ -51,20 +52,34 @@ def exercise(data: bytes) -> None:
     assert bench.controller.robot.broken_limit(bench.controller.status().joints * (1 - 1e-6)) is None
 
 
+def exercise_parser(data: bytes) -> None:
+    """With no robot behind it, and so much faster."""
+    from elastiq.protocol import commands, framing, numbering, rejection, replies, text
+
+    framer, numbers, middle = framing.Framer(), numbering.LineNumbers(), len(data) // 2
+    for event in framer.feed(data[:middle], 0.0) + framer.expire() + framer.feed(data[middle:] + b"\n", 1.0):
+        try:
+            if isinstance(event, bytes) and (line := numbers.admit(event)[1]) is not None:
+                commands.parse(text.code_of(line))
+        except (numbering.Damaged, numbering.Repeated):
+            pass
+        except rejection.Rejected as refusal:
+            assert all(map(REPLY.fullmatch, replies.refused(refusal, False, None).decode().splitlines()))
+
+
 def main() -> None:
     import atheris
 
-    sessions = [f"elastiq.service.session{part}" for part in ("", "_arbiter", "_interpreter", "_modes", "_queries")]
-    import elastiq.service.controller  # noqa: F401  (first, so that Numba's kernels are left as they are)
+    import elastiq.service.controller  # first, so that Numba's kernels are left as they are
 
     with atheris.instrument_imports(include=["elastiq"]):
-        for name in sessions:
-            __import__(name)
+        import elastiq.service.session  # noqa: F401
+    target = {"parser": exercise_parser, "service": exercise}[sys.argv.pop(1)]
     with tempfile.TemporaryDirectory() as corpus:
         for index, seed in enumerate(SEEDS):
-            exercise(seed)
+            target(seed)
             Path(corpus, str(index)).write_bytes(seed)
-        atheris.Setup([*sys.argv, corpus], exercise)
+        atheris.Setup([*sys.argv, corpus], target)
         atheris.Fuzz()
 
 
