@@ -67,7 +67,7 @@ def command(
     from elastiq.ik.polynomial.task import Task
 
     published = recipe is Recipe.PUBLISHED
-    goal = goal or ("pose" if published else mechanism.limb and mechanism.limb.goal)
+    goal = goal or ("pose" if published else mechanism.limb.goal if mechanism.limb else None)
     task = Task(mechanism.chain, goal, mechanism.limits)
     print(f"{mechanism.name}: {len(task.middle)} joints to '{task.chain.tip}', goal {task.goal}, recipe {recipe}")
     if recipe is Recipe.BEST:

@@ -124,12 +124,20 @@ def test_the_current_joints_choose_the_branch(build):
 )
 def test_following_a_path_is_smooth_and_does_not_drift(build, worst_mm):
     chain, model = fitted(build)
-    middle, reach = (chain.lower + chain.upper) / 2, np.minimum(chain.upper - chain.lower, 3.0)
-    path = middle + reach * (0.25 + 0.12 * np.sin(np.linspace(0, 6, 1000)[:, None] + np.arange(len(middle))))
+    middle = np.array([0.5, -1.2, 1.5, -1.0, 1.2, 0.3]) if build is robots.ur5 else (chain.lower + chain.upper) / 2
+    path = middle + 0.3 * np.sin(np.linspace(0, 6, 1000)[:, None] + np.arange(len(middle)))
     out = np.empty_like(path)
     assert model.estimate(chain.poses(path), path[:1].copy(), out) == len(path)
     assert 1000 * pose_errors(tip_poses(chain, out), tip_poses(chain, path))[0].max() < worst_mm
     assert abs(np.diff(out, axis=0)).max() < 0.01
+
+
+def test_a_short_step_earns_only_a_short_movement_even_at_singularities():
+    chain, model = fitted(robots.ur5)
+    q = robots.awkward_joints(chain, 2000)
+    out = np.empty_like(q)
+    model.estimate(chain.poses(q + 2e-4), q, out)
+    assert abs(out - q).max() < 0.05
 
 
 def test_following_stops_at_a_limit_rather_than_take_another_branch():

@@ -85,6 +85,8 @@ def choose_piece(model: Model, work: Work, target: Pose, current: Floats, mode: 
         # that is nearly straight. If no piece does better than staying put, the joints stay put.
         best_cost = _fault(model, pose_at(reached[0], 0), target, current[0])
         most_movement = 3.0 * (best_cost + math.sqrt(best_cost))
+        if settings[KIND] != LEG:  # near a singularity the other kinds are too rough to be trusted that far
+            most_movement = min(most_movement, 10.0 * best_cost)
         for joint in range(model.joints):
             best[joint] = current[0, joint]
     if settings[KIND] == LEG:  # every branch, the roomiest first
@@ -102,7 +104,7 @@ def choose_piece(model: Model, work: Work, target: Pose, current: Floats, mode: 
             movement = _place(carray(model.ranges, (3, model.joints)), own, here, current, follows == 1, q[0])
             tip_poses(mounts, q, reached)
             fault = _fault(model, pose_at(reached[0], 0), target, q[0])
-            cost = fault + settings[MOVEMENT_COST] * movement * (0.1 if mode == FOLLOW else 1.0)
+            cost = fault + settings[MOVEMENT_COST] * movement
             if best_cost == math.inf or (cost < best_cost and movement <= most_movement):
                 best_cost = cost
                 for joint in range(model.joints):

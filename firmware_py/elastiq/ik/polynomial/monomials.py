@@ -29,7 +29,7 @@ def expand(terms: Floats, variables: int, degree: int) -> None:
                 terms[np.uint64(target + offset)] = value * terms[np.uint64(source + offset)]
             target += run
             # Of `run` monomials in m variables, the share below / (below + m - 1) holds the first of them.
-            source += np.int64(run * below / (below + variables - variable - 1) + 0.5)
+            source += int(run * below / (below + variables - variable - 1) + 0.5)
         first, end = end, target
 
 

@@ -40,8 +40,7 @@ class Moments(NamedTuple):
         """The weights, as (outputs, terms). The ridge is added to `gram` in place."""
         diagonal = np.einsum("...ii->...i", self.gram)
         diagonal += ridge * diagonal + 1e-300
-        weights: Floats = np.linalg.solve(self.gram, self.cross).swapaxes(-1, -2)
-        return weights
+        return np.asarray(np.linalg.solve(self.gram, self.cross), np.float64).swapaxes(-1, -2)
 
 
 def standard_scaling(inputs: Floats) -> Floats:
