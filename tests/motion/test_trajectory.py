@@ -91,3 +91,12 @@ def test_running_many_ticks_at_once_gives_the_same_points():
     one_by_one.append(path)
     at_once.append(path)
     assert np.array_equal(run(one_by_one, robot)[1:], at_once.advance_many(10**5)[:, : len(robot.park)])
+
+
+def test_a_very_slow_move_ends_on_time():
+    """Its braking distance can be lost in the rounding of its length."""
+    robot = load_robot("spotmicro")
+    for angle in np.geomspace(1e-8, 0.1, 200):
+        trajectory = standing(robot)
+        trajectory.append(as_path(robot.park + angle, seconds=1.5))
+        assert len(trajectory.advance_many(200)) == pytest.approx(1.5 / PERIOD_S, abs=4)

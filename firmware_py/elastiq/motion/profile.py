@@ -13,14 +13,16 @@ from elastiq.jit import kernel, step
 from elastiq.motion.lookahead import Records, allowed_speed, copy_into
 
 ROUNDING = 1e-9
+LENGTH_ROUNDING = 1e-13
 
 
 @step()
-def _next_phase(speed: float, limit: float, exit_speed: float, acceleration: float, left: float) -> tuple[float, float]:
+def _next_phase(speed: float, limit: float, exit_speed: float, segment: Any, left: float) -> tuple[float, float]:
     """The length and final speed of the next stretch of constant acceleration, with `left` of the segment to go."""
-    twice = 2.0 * acceleration
+    twice = 2.0 * segment["acceleration"]
     to_brake = (speed**2 - exit_speed**2) / twice
-    if to_brake >= left - ROUNDING * (left + speed**2 / twice):
+    # `left` is only as exact as the whole length. A phase shorter than that would add nothing, and never end.
+    if to_brake >= left - ROUNDING * (left + speed**2 / twice) - LENGTH_ROUNDING * segment["length"]:
         return left, math.sqrt(max(speed**2 - twice * left, 0.0))
     if abs(speed - limit) <= ROUNDING * limit:
         return left - max(to_brake, 0.0), speed
@@ -44,7 +46,7 @@ def _run_one_period(cursor: Any, segments: Records, settled: bool) -> None:
         settled = False
         limit = 0.0 if cursor["braking"] else allowed_speed(cursor, segment)
         exit_speed = following["entry_speed"] if cursor["head"] + 1 < cursor["tail"] else 0.0
-        length, final = _next_phase(speed, limit, exit_speed, segment["acceleration"], left)
+        length, final = _next_phase(speed, limit, exit_speed, segment, left)
         phase_s = 2.0 * length / (speed + final) if length > 0.0 else 0.0
         if phase_s > time_s:
             cursor["speed"] = speed + (final - speed) * time_s / phase_s
