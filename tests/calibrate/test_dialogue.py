@@ -10,7 +10,7 @@ from elastiq.robot.load import load_robot
 from tests.calibrate.arms import Served, TrueBraccio, braccio_tip_mm, copy_preset
 from tests.calibrate.terminal import Terminal, chip_in, pulsing
 
-BRACCIO_ENDS_DEG = {"base": 85, "shoulder": 72, "elbow": 88, "wrist": 88, "roll": 85}
+BRACCIO_ENDS_DEG = {"base": 85, "shoulder": 72, "elbow": 88, "wrist": 80, "roll": 85}
 
 
 def nudge_to(terminal, read_angle, wanted_deg):
@@ -20,7 +20,7 @@ def nudge_to(terminal, read_angle, wanted_deg):
     plus_raises = read_angle() > before
     for signs, near_deg in ((3, 11), (2, 2.6), (1, 0.3)):
         while abs(gap := wanted_deg - read_angle()) > near_deg:
-            terminal.say(("+" if (gap > 0) == plus_raises else "-") * signs)
+            assert "would leave" not in terminal.say(("+" if (gap > 0) == plus_raises else "-") * signs)
 
 
 def calibrate_braccio(folder, seed):

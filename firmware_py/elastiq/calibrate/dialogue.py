@@ -79,8 +79,6 @@ class Dialogue:
                 changes |= new_points(
                     servo, servo.degrees, np.array(servo.pulses_us) * board.oscillator_hz / oscillator_hz
                 )
-                if self._simulate:
-                    changes["servos", servo.name, "nominal"] = True
             self._progress.notes.pop(servo.name, None)
         self._editor.save(self._editor.draft(changes))
         print(f"Its oscillator runs at {oscillator_hz / 1e6:.3f} MHz.")
@@ -102,7 +100,7 @@ class Dialogue:
         notes = progress.notes.setdefault(servo.name, Notes())
         calibrated = {other.name for other in robot.servos if not other.nominal}.union(progress.measured)
         talk = ServoDialogue(self._editor, index, nudger, notes, lambda: self._file.save(progress), calibrated)
-        self._editor.save(talk.run(nominal=self._simulate))
+        self._editor.save(talk.run())
         progress.measured.append(servo.name)
         self._finish(servo.name)
         nudger.glide(nudger.nearest_count(self._park_us(index)))
@@ -115,7 +113,7 @@ class Dialogue:
         print(f"Hold its joint near {where}: it jumps to the first pulse. Or type another pulse, `skip`, or `keep` to")
         print(f"accept the file's points as they are ({min(servo.pulses_us):.0f} to {max(servo.pulses_us):.0f} us).")
         while answer := ask(f"Enter starts {servo.name} at {start_us:.0f} us"):
-            if answer == "keep" and servo.nominal and not self._simulate:
+            if answer == "keep" and servo.nominal:
                 self._editor.save(self._editor.draft({("servos", servo.name, "nominal"): False}))
             if answer in ("keep", "skip"):
                 return None

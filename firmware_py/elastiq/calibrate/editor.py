@@ -1,7 +1,7 @@
 """Changes to a user's robot file: whole or not at all, with its comments kept and a backup left."""
 
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -30,7 +30,10 @@ class Draft:
 
 
 class RobotEditor:
-    def __init__(self, name_or_path: str | Path) -> None:
+    """In a `rehearsal`, servos whose points change become nominal, so that made-up answers never reach real gears."""
+
+    def __init__(self, name_or_path: str | Path, rehearsal: bool = False) -> None:
+        self._rehearsal = rehearsal
         self.path = find_robot_file(name_or_path)
         if self.path != Path(name_or_path):
             raise InputError(
@@ -45,6 +48,10 @@ class RobotEditor:
 
     def draft(self, changes: Changes, note: str = "") -> Draft:
         """The file as it is now on disk, changed and checked but not saved. A `note` goes on top as a comment."""
+        if self._rehearsal:
+            changed = [name for _, name, key in changes if key == "points"]
+            changes = {place: value for place, value in changes.items() if place[2] != "nominal"}
+            changes |= {("servos", name, "nominal"): True for name in changed}
         original = self.text()
         text = _edit(original.replace("\r\n", "\n"), changes)
         pose_changes, mended = _mend_poses(parse_robot(text, self.path, check_poses=False))
@@ -83,19 +90,17 @@ def pose_changes(robot: Robot, name: str, old: Floats, new: Floats) -> Changes:
     return {("poses", name, robot.joint_names[i]): file_number(new[i] * robot.joint_scale[i]) for i in moved}
 
 
-def _edit(text: str, changes: Mapping[tuple[str, str, str], Any]) -> str:
+def _edit(text: str, changes: Changes) -> str:
     for (section, name, key), value in changes.items():
-        # Parsed afresh each time: tomlkit loses track of tables that a file splits up once one of them has grown.
         document: Any = tomlkit.parse(text)
         if name in document.get(section, {}):
             document[section][name][key] = value
-        elif section not in document:
-            document[section] = {name: {key: value}}
-        elif isinstance(document[section], InlineTable):
+            text = document.as_string()
+        elif isinstance(document.get(section), InlineTable):
             document[section][name] = tomlkit.inline_table().add(key, value)
-        else:
-            document[section][name] = tomlkit.table().add(key, value).add(tomlkit.nl())
-        text = document.as_string()
+            text = document.as_string()
+        else:  # at the end, where a new heading cannot capture keys or comments that belong to another table
+            text = f"{text.rstrip()}\n\n{tomlkit.dumps({section: {name: {key: value}}})}"
     return text
 
 

@@ -17,7 +17,7 @@ Mask = NDArray[np.bool_]
 FEWEST_POINTS = 8
 FOLDS = 10
 LEAST_NOISE_MM = 0.2
-LEAST_EVIDENCE = 1.5  # an error of the usual size must show this many times above the noise
+LEAST_EVIDENCE = 1.0  # an error of the usual size must show at least this clearly, in units of the noise
 STRAY_FACTOR, LEAST_STRAY_MM = 5.0, 5.0  # a point further off than both, the first times the median, is a slip
 
 

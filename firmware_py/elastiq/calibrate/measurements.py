@@ -1,5 +1,6 @@
 """The CSV of commanded and measured tip positions."""
 
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -34,15 +35,15 @@ class Measurements:
     servo_deg: Floats
     measured_mm: Floats
     lines: Ints
-    by_pulse: bool  # if not, the rows hold only for the robot file as it was when they were taken
-    assumption: str = ""
+    receipt: str  # a comment for the robot file, if a fit will change what the rows' commands mean
+    assumption: str
 
 
 def pulse_columns(model: TipModel) -> list[str]:
     return [f"{servo.name}_us" for servo in model.servos]
 
 
-def read_measurements(path: Path, model: TipModel) -> Measurements:
+def read_measurements(path: Path, model: TipModel, robot_text: str = "") -> Measurements:
     """What was commanded is taken from the pulse widths if the file has them, else the joints, else the targets."""
     robot, limb = model.robot, model.limb
     pulses, joints = pulse_columns(model), limb.chain.joint_names
@@ -54,8 +55,14 @@ def read_measurements(path: Path, model: TipModel) -> Measurements:
         if len(measured_mm) > MAX_POINTS:
             raise InputError(f"has more than the limit of {MAX_POINTS} points. A few dozen are enough.")
         _require_within_reach(table, model)
-        if by_pulse := _has(table, pulses):
-            servo_deg = _from_pulses(table, model)
+        receipt = _receipt(measured_mm)
+        if _has(table, pulses):
+            servo_deg, receipt = _from_pulses(table, model), ""
+        elif receipt in robot_text:
+            raise InputError(
+                f"{robot.path} has already been fitted to these points, so their commands now mean other pulses. "
+                "Measure afresh, or go back to the file's backup."
+            )
         elif _has(table, joints):
             servo_deg = _from_joints(table, model)
         elif _has(table, COMMANDED):
@@ -66,7 +73,13 @@ def read_measurements(path: Path, model: TipModel) -> Measurements:
             raise InputError(f"does not say what was commanded. Add the columns x,y,z, or {','.join(joints)}.")
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    return Measurements(servo_deg, measured_mm, table.lines, by_pulse, assumption)
+    return Measurements(servo_deg, measured_mm, table.lines, receipt, assumption)
+
+
+def _receipt(measured_mm: Floats) -> str:
+    values = np.sort(measured_mm.round(1).ravel()) + 0.0
+    digest = hashlib.blake2b(values.astype("<f8").tobytes(), digest_size=4).hexdigest()
+    return f"Fitted to the measurements {digest}, which must not be applied twice."
 
 
 def _has(table: Table, names: list[str]) -> bool:

@@ -1,6 +1,5 @@
 """`elastiq calibrate --fit`: fit a limb to a CSV of measurements, report it, and save it if it helps."""
 
-import hashlib
 from pathlib import Path
 
 import numpy as np
@@ -20,16 +19,10 @@ MOST_MISS_SHARE = 0.04  # of the reach, after the fit
 
 def refit(editor: RobotEditor, limb: Limb, path: Path, save: bool) -> None:
     model = TipModel(editor.robot, limb)
-    points = read_measurements(path, model)
+    points = read_measurements(path, model, editor.text())
     if len(points.lines) < FEWEST_POINTS:
         raise InputError(
             f"{path}: {len(points.lines)} points are too few. Measure {FEWEST_POINTS} or more; 20 is good."
-        )
-    note = "" if points.by_pulse else f"Fitted to measurements {_fingerprint(points)}, which must not be applied twice."
-    if note and note in editor.text():
-        raise InputError(
-            f"{path}: {editor.path} has already been fitted to these points, and their commands now mean other pulses. "
-            "Measure afresh, or go back to the file's backup."
         )
     if points.assumption:
         print(points.assumption)
@@ -39,7 +32,7 @@ def refit(editor: RobotEditor, limb: Limb, path: Path, save: bool) -> None:
     if fit.after_mm.mean() > LEAST_IMPROVEMENT * fit.before_mm.mean():
         print(f"The fit is no real improvement, so {editor.path} stays as it is.")
         return
-    draft = editor.draft(model.changes(fit.errors), note)
+    draft = editor.draft(model.changes(fit.errors), points.receipt)
     for sentence in draft.mended_poses:
         print(sentence)
     if save:
@@ -47,11 +40,6 @@ def refit(editor: RobotEditor, limb: Limb, path: Path, save: bool) -> None:
         print(f"Saved {editor.path}. The old file is {editor.backup}.")
     else:
         print("Nothing was saved.")
-
-
-def _fingerprint(points: Measurements) -> str:
-    values = np.sort(points.measured_mm.round(1).ravel()) + 0.0
-    return hashlib.blake2b(values.astype("<f8").tobytes(), digest_size=4).hexdigest()
 
 
 def _require_plausible(model: TipModel, fit: Fit, path: Path) -> None:

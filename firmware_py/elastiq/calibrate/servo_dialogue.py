@@ -52,8 +52,8 @@ class ServoDialogue:
         self._trusted = [servo for servo in self._robot.servos if servo.name in calibrated]
         self._twin = next((twin for twin in _twins(self._robot, index) if twin in self._trusted), None)
 
-    def run(self, nominal: bool) -> Draft:
-        """Talk until there are good points. The draft marks the servo `nominal` or not."""
+    def run(self) -> Draft:
+        """Talk until there are good points."""
         print(self._quantity.instructions)
         if self._twin is not None:
             print(f"One angle and `done` will do: the gain and the travel then come from {self._twin.name}.")
@@ -62,13 +62,13 @@ class ServoDialogue:
         while True:
             answer = ask(f"{self._servo.name} at {self._nudger.pulse_us:.0f} us")
             try:
-                if not self._nudger.obey(answer) and (draft := self._act(answer, nominal)):
+                if not self._nudger.obey(answer) and (draft := self._act(answer)):
                     return draft
             except InputError as error:
                 print(error)
             self._keep()
 
-    def _act(self, answer: str, nominal: bool) -> Draft | None:
+    def _act(self, answer: str) -> Draft | None:
         if (value := number(answer)) is not None:
             self._mark(value * self._quantity.weight)
         elif answer == "end":
@@ -81,7 +81,7 @@ class ServoDialogue:
         elif answer == "backlash":
             self._measure_backlash()
         elif answer == "done":
-            return self._finish(nominal)
+            return self._finish()
         else:
             print(HELP)
         return None
@@ -117,7 +117,7 @@ class ServoDialogue:
                 return
         print("That is too much play to make up for. Tighten the horn and the linkage, and try again.")
 
-    def _finish(self, nominal: bool) -> Draft | None:
+    def _finish(self) -> Draft | None:
         servo, notes, measured = self._servo, self._notes, measured_points(self._notes.marks)
         backlash_deg = servo.backlash_deg if notes.backlash_deg is None else notes.backlash_deg
         if len(measured) == 1 and self._twin is not None:
@@ -131,8 +131,8 @@ class ServoDialogue:
                 return None
         degrees, pulses_us = zip(*points, strict=True)
         changes = new_points(servo, degrees, pulses_us)
-        if nominal != servo.nominal:
-            changes["servos", servo.name, "nominal"] = nominal
+        if servo.nominal:
+            changes["servos", servo.name, "nominal"] = False
         if backlash_deg != servo.backlash_deg:
             changes["servos", servo.name, "backlash_deg"] = file_number(backlash_deg)
         if notes.park_us is not None:

@@ -22,6 +22,7 @@ from elastiq.robot.model import Limb, Robot
 CANDIDATES = 600
 SWING_DEG = 50.0  # of each servo, either side of the working pose
 CLEARANCE_SHARE = 0.06  # of the reach, above the table
+LOWEST_SHARE = 0.8  # of the candidates: a tip high in the air is hard to measure
 WAY_SAMPLES = 4
 SURPRISE_SHARE = 0.1  # of the reach
 
@@ -72,14 +73,16 @@ def spread_poses(model: TipModel, count: int) -> list[Floats]:
     servo_deg = np.random.default_rng(0).uniform(lower, upper, (CANDIDATES, len(lower)))
     poses = np.tile(home, (CANDIDATES, 1))
     poses[:, model.limb.columns] = np.linalg.solve(model.coupling, servo_deg.T).T
-    effects = model.tips(0 * model.spreads, servo_deg)[1] * model.spreads
-    open_to_us = np.array([robot.broken_limit(q) is None for q in poses])
+    tips_mm, slopes = model.tips(0 * model.spreads, servo_deg)
+    effects = slopes * model.spreads
+    low_enough = tips_mm[:, 2] <= np.quantile(tips_mm[:, 2], LOWEST_SHARE)
+    usable = low_enough & [robot.broken_limit(q) is None for q in poses]
     known, space = np.eye(len(model.spreads)), _FreeSpace(robot, model.limb, home)
     chosen: list[Floats] = []
-    while len(chosen) < count and open_to_us.any():
+    while len(chosen) < count and usable.any():
         gains = np.linalg.det(np.eye(3) + effects @ np.linalg.inv(known) @ effects.transpose(0, 2, 1))
-        best = np.where(open_to_us, gains, 0).argmax()
-        open_to_us[best] = False
+        best = np.where(usable, gains, 0).argmax()
+        usable[best] = False
         if space.holds_the_way_to(poses[best]):
             chosen.append(poses[best])
             known += effects[best].T @ effects[best]

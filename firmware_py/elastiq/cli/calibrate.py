@@ -34,7 +34,7 @@ def command(
         raise InputError("--confirm, --check, --measure and --fit are separate steps. Give one at a time.")
     if (servo and (check or table)) or ((limb or dry_run) and not table):
         raise InputError("--limb and --dry-run go with --measure or --fit, and --servo with neither. Leave it out.")
-    editor = RobotEditor(robot)
+    editor = RobotEditor(robot, rehearsal=simulate and not (confirm or fit))
     servos = [_named("--servo", name, [known.name for known in editor.robot.servos]) for name in servo or ()]
     with interruptible("Stopped, with every servo let go and every answer kept. Run the same command to resume."):
         if confirm:

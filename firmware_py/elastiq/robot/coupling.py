@@ -57,9 +57,9 @@ class Coupling:
                 self._on_sum(f"servo {servo.name}", self._weights[servo.name], travel, "deg", servo.offset_deg)
             )
         for name, table in sums.items():
-            weights = self._checked(f"limits.{name}.joints", table.joints)
-            for joint in weights:
+            for joint in table.joints:
                 require_known(f"limits.{name}.joints", joint, self.names, "driven joint")
+            weights = self._checked(f"limits.{name}.joints", table.joints)
             require_ordered(f"limits.{name}.range", table.range)
             limits.append(self._on_sum(f"limit {name}", weights, table.range, self._unit(next(iter(weights)))))
         return tuple(limits)
@@ -77,8 +77,7 @@ class Coupling:
     def _servo_weights(self, name: str, table: ServoTable) -> dict[str, float]:
         if table.joints is None and name not in self._joints:
             return {name: 1.0}
-        key = f"servos.{name}.joints"
-        weights = self._checked(key, table.joints or {name: 1.0})
+        key, weights = f"servos.{name}.joints", table.joints or {name: 1.0}
         for joint_name in weights:
             require_known(key, joint_name, self._joints, "joint")
             joint = self._joints[joint_name]
@@ -86,14 +85,13 @@ class Coupling:
                 raise BadKey(key, f'"{joint_name}" is a fixed joint. Name one that moves.')
             if joint.mimic is not None:
                 raise BadKey(key, f'"{joint_name}" only mimics "{joint.mimic.leader}". Name that joint instead.')
-        return weights
+        return self._checked(key, weights)
 
     def _checked(self, key: str, weights: Mapping[str, float]) -> dict[str, float]:
         weights = {joint: weight for joint, weight in weights.items() if not math.isclose(weight, 0, abs_tol=1e-9)}
         if not weights:
             raise BadKey(key, "every weight is 0. Give a joint a weight, such as 1.")
-        known = [joint for joint in weights if joint in self._joints or joint in getattr(self, "names", ())]
-        if len(owners := {self._limb_of.get(joint, "no limb") for joint in known}) > 1:
+        if len(owners := {self._limb_of.get(joint, "no limb") for joint in weights}) > 1:
             raise BadKey(
                 key,
                 f"this ties together joints of {' and '.join(sorted(owners))}, but each limb is solved on its own. "

@@ -15,6 +15,7 @@ from elastiq.ik.obstacles import Obstacle
 from elastiq.kinematics.chain import Chain
 from elastiq.kinematics.tree import Tree
 from elastiq.robot.geometry import MM_PER_M
+from elastiq.robot.presets import presets_folder
 from elastiq.robot.schema import BoardSpec, Goal, Method, MotionSettings, SafetySettings
 
 if TYPE_CHECKING:
@@ -159,8 +160,10 @@ class Robot:
 
     def require_calibrated(self) -> None:
         if nominal := [servo.name for servo in self.servos if servo.nominal]:
+            mend = f"`elastiq calibrate {self.path}`"
+            if self.path.parent == presets_folder():
+                mend = f"`elastiq init robot.toml --preset {self.path.stem}`, then `elastiq calibrate robot.toml`"
             raise InputError(
                 f"{self.path}: the pulse widths of {', '.join(nominal)} are nominal, and could drive a servo into its "
-                "stop. Measure or confirm them with `elastiq calibrate FILE`, on your own copy of a preset "
-                "(`elastiq init FILE --preset NAME`). To try the robot without hardware, add --simulate."
+                f"stop. Measure or confirm them with {mend}. To try the robot without hardware, add --simulate."
             )

@@ -1,0 +1,81 @@
+import pytest
+
+from elastiq.calibrate import terminal
+from elastiq.calibrate.editor import RobotEditor
+from elastiq.calibrate.nudge import Nudger
+from elastiq.calibrate.progress import Notes
+from elastiq.calibrate.quantity import quantity_for
+from elastiq.calibrate.servo_dialogue import ServoDialogue
+from elastiq.robot.load import load_robot
+from tests.calibrate.arms import copy_preset
+
+
+class SlackServo:
+    """A tenth of a degree a microsecond, reversed, with a link that lags its horn by half the backlash."""
+
+    def __init__(self, backlash_deg=0.0):
+        self.half_deg, self.link_deg, self.counts = backlash_deg / 2, 0.0, []
+
+    def send(self, count):
+        horn_deg = (1500 - 5 * count) / 10
+        self.before_deg = self.link_deg
+        self.link_deg = min(max(self.link_deg, horn_deg - self.half_deg), horn_deg + self.half_deg)
+        self.counts.append(count)
+
+
+@pytest.fixture
+def converse(tmp_path, monkeypatch):
+    def converse(preset, servo, answers):
+        answers, slept_s = iter(answers), []
+        monkeypatch.setattr(terminal, "_read_line", lambda: next(answers))
+        monkeypatch.setattr("time.sleep", slept_s.append)
+        nudger = Nudger(servo.send, 5.0, 0.02, 400, 2700)
+        nudger.start(1500)
+        editor = RobotEditor(copy_preset(preset, tmp_path))
+        draft = ServoDialogue(editor, 0, nudger, Notes(), lambda: None, set()).run()
+        assert all(abs(after - before) == 1 for before, after in zip(servo.counts, servo.counts[1:], strict=False))
+        assert len(slept_s) == len(servo.counts) - 1 and min(slept_s) >= 0.02
+        return draft.robot
+
+    return converse
+
+
+def test_backlash_is_measured_and_the_points_lie_in_its_middle(converse):
+    servo = SlackServo(backlash_deg=2.1)
+
+    def answers():
+        yield from ["+++", "", "", ""]
+        yield str(servo.link_deg)
+        yield from ["---", *[""] * 7]
+        yield str(servo.link_deg)
+        yield "backlash"
+        while servo.link_deg == servo.before_deg:
+            yield "n"
+        yield from ["y", "done"]
+
+    base = converse("braccio", servo, answers()).servos[0]
+    assert base.backlash_deg == pytest.approx(2.1, abs=0.5) and not base.nominal
+    assert base.degrees == pytest.approx((-40, 40), abs=0.25) and base.pulses_us == (1900, 1100)
+
+
+def test_safe_ends_extend_two_easy_angles_and_a_gear_is_measured_at_its_joint(converse):
+    answers = ["0", "+++", "", "10", "+++", "end", "---", *[""] * 3, "park", "---", "end", "done"]
+    robot = converse("eezybotarm", SlackServo(), answers)
+    assert robot.servos[0].pulses_us == (1800, 1700, 1500, 1300)
+    assert robot.servos[0].degrees == pytest.approx([-2.05 * joint for joint in (15, 10, 0, -10)])
+    assert robot.park[0] * robot.joint_scale[0] == pytest.approx(-5)
+
+
+def test_slips_are_caught_and_can_be_mended(converse, capsys):
+    answers = ["0", "done", "+++", "", "-2", "done", "undo", "-20", "+++", "30", "-30", "---", "end", "what?", "done"]
+    assert converse("braccio", SlackServo(), answers).servos[0].degrees == (-30, -20, 0)
+    said = capsys.readouterr().out
+    assert said.count("two measured angles") == 2 and "only rise or only fall" in said and "beyond every" in said
+
+
+def test_the_instructions_say_what_to_measure():
+    mearm, spot = load_robot("mearm"), load_robot("spotmicro")
+    assert "the sum shoulder + elbow" in quantity_for(mearm, 2).instructions
+    assert "points forward, and positive swings it up" in quantity_for(mearm, 1).instructions
+    assert "points down, and positive swings it back" in quantity_for(spot, 4).instructions
+    assert "anticlockwise seen from above" in quantity_for(load_robot("braccio"), 0).instructions
