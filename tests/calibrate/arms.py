@@ -27,7 +27,9 @@ class TrueBraccio:
         return self.AT_1472_DEG[channel] + self.DEG_PER_US[channel] * (pulse_us - 1472)
 
     def tip_mm(self, chip):
-        return braccio_tip_mm([self.angle_deg(channel, chip.pulse_us(channel)) for channel in range(4)], self.LENGTHS_MM)
+        return braccio_tip_mm(
+            [self.angle_deg(channel, chip.pulse_us(channel)) for channel in range(4)], self.LENGTHS_MM
+        )
 
 
 def braccio_tip_mm(angles_deg, lengths_mm=(72.0, 125.0, 125.0, 192.0)):
@@ -39,7 +41,9 @@ def braccio_tip_mm(angles_deg, lengths_mm=(72.0, 125.0, 125.0, 192.0)):
 def mearm_tip_mm(base_deg, shoulder_deg, forearm_deg, upper_mm=80.0, forearm_mm=80.0):
     base, shoulder, forearm = np.radians([base_deg, shoulder_deg, forearm_deg])
     out = 68 + upper_mm * np.cos(shoulder) + forearm_mm * np.cos(forearm)
-    return np.array([out * np.cos(base), out * np.sin(base), 55 + upper_mm * np.sin(shoulder) + forearm_mm * np.sin(forearm)])
+    return np.array(
+        [out * np.cos(base), out * np.sin(base), 55 + upper_mm * np.sin(shoulder) + forearm_mm * np.sin(forearm)]
+    )
 
 
 class Served:

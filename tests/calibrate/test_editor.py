@@ -46,7 +46,9 @@ def test_a_kill_at_any_point_of_a_save_leaves_the_old_file_or_the_new(tmp_path):
     script = KILLED_SAVES.replace("TOUCHING", repr(TOUCHING))
     arguments = [sys.executable, "-u", "-c", script, copy_preset("mearm", tmp_path)]
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
-    outcomes = subprocess.run(arguments, capture_output=True, text=True, check=True, env=environment).stdout.splitlines()
+    outcomes = subprocess.run(
+        arguments, capture_output=True, text=True, check=True, env=environment
+    ).stdout.splitlines()
     killed = -signal.SIGKILL
     assert len(outcomes) > 20
     assert set(outcomes) == {f"{killed} old []", f"{killed} old [True]", f"{killed} new [True]", "0 new [True]"}

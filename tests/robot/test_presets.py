@@ -56,4 +56,6 @@ def test_plain_lines_draw_a_square_about_the_working_pose(name):
         for x, y in itertools.islice(itertools.cycle([(1, 1), (1, -1), (-1, -1), (-1, 1)]), 5):
             corner = centre + half_m * np.array([x, y, 0])
             controller.submit(Line((Target(index, tuple(corner)),), 0.05))
-            assert limb.chain.forward(controller.planned_joints()[limb.columns])[:3, 3] == pytest.approx(corner, abs=2e-5)
+            assert limb.chain.forward(controller.planned_joints()[limb.columns])[:3, 3] == pytest.approx(
+                corner, abs=2e-5
+            )

@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from elastiq.calibrate.nudge import NUDGE_HELP, NUDGE_RANGE_US, Nudger
 from elastiq.calibrate.terminal import ask, number
@@ -75,14 +76,12 @@ class BenchTool:
         nudger = self._nudger(channel)
         start_us = self._centre_us(channel) if start_us is None else start_us
         self._count(nudger, start_us)
-        try:
+        with ExitStack() as ending:
+            ending.callback(self._bank.release, parked=False)
+            # One last pulse through the bank leaves its mark in the chip, which tells the service that a servo moved.
+            ending.callback(lambda: self._bank.write(np.where(np.arange(CHANNELS) == channel, nudger.count, 0)))
             nudger.start(start_us)
             yield nudger
-        finally:
-            # The service learns that a servo has left park from the count's low byte, which a release leaves behind.
-            if nudger.count and nudger.count % 256 == 0:
-                nudger.glide(nudger.count + (1 if nudger.count < nudger.highest else -1))
-            self._bank.release(parked=False)  # ServoKit's own release would wipe that count
 
     def _nudger(self, channel: int) -> Nudger:
         count_us, label = float(self._bank.count_us[channel]), describe(self._board.bus, self._board.address)

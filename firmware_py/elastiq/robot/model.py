@@ -46,7 +46,7 @@ class Servo:
 
     def degrees_at(self, widths_us: Floats) -> Floats:
         order = np.argsort(self.pulses_us)
-        return np.interp(widths_us, np.take(self.pulses_us, order), np.take(self.degrees, order))
+        return np.interp(widths_us, np.array(self.pulses_us)[order], np.array(self.degrees)[order])
 
     def pulse_at(self, degrees: float) -> float:
         return float(np.interp(degrees, self.degrees, self.pulses_us))
@@ -155,7 +155,7 @@ class Robot:
     def joints_at(self, widths_us: Floats) -> Floats:
         """The joints that these pulse widths give: one width a servo, or rows of those."""
         degrees = [servo.degrees_at(widths) for servo, widths in zip(self.servos, widths_us.T, strict=True)]
-        joints: Floats = np.linalg.lstsq(self.coupling, np.array(degrees))[0].T
+        joints: Floats = (np.linalg.pinv(self.coupling) @ np.array(degrees)).T
         return joints
 
     def require_calibrated(self) -> None:
