@@ -56,6 +56,11 @@ def test_utf_16_is_refused_by_name(write):
         check(write(JOB.encode("utf-16")))
 
 
+def test_a_job_without_code_is_refused(write):
+    with pytest.raises(InputError, match="no G-code"):
+        check(write("%\n(nothing)\n"))
+
+
 def test_check_gives_the_duration_and_every_tick(write):
     rows = []
     outcome = check(write(JOB), on_ticks=rows.append)
@@ -80,6 +85,7 @@ def test_check_gives_the_first_bad_line_and_the_way_there(write):
         ("M17\nM18\nG0 X1\n", 3, "servos are off"),
         ("G0 X1\nG0 X2 !\n", 2, "U+0021"),
         ("G0 X1\n;" + "x" * 5000, 2, "1024"),
+        ("G0 X1\n$c\n", 2, "dry run"),
         ("M112\n", 1, "emergency"),
     ],
 )
@@ -108,6 +114,13 @@ def test_a_sent_job_starts_from_the_default_modes_and_ends_at_a_refusal(tmp_path
             send_job(robot, write("G0 X5\n\nG0 Z500\n$X\nG0 Y5\n"))
         eventually(lambda: bench.controller.at_rest)
         assert bench.joints[:3] == approx((5, 0, 0), abs=0.02)
+
+
+def test_a_job_pauses_at_rest(tmp_path, write):
+    with serving(tmp_path) as bench, elastiq.Client(bench.socket) as robot:
+        paused_at = []
+        send_job(robot, write("M17\nG0 X5\nM00\nG0 X9\n"), on_pause=lambda: paused_at.append(bench.joints[0]))
+        assert [*paused_at, bench.joints[0]] == approx([5, 9], abs=0.02)
 
 
 def test_the_send_command(tmp_path, write):

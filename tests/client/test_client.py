@@ -16,13 +16,9 @@ from pytest import approx
 import elastiq
 from elastiq.client import LinkLost, RobotBusy, RobotLocked, RobotStopped, TargetRefused, WaitTimeout
 from elastiq.errors import InputError
-from tests.service.wire import GANTRY, PATIENCE_S, Raw, eventually, serving
+from tests.service.wire import GANTRY, PATIENCE_S, Raw, eventually, served_bench, serving
 
-
-@pytest.fixture
-def bench(tmp_path):
-    with serving(tmp_path) as bench:
-        yield bench
+bench = pytest.fixture(served_bench, name="bench")
 
 
 @pytest.fixture(params=["pty", "socket"])

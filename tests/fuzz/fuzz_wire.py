@@ -14,7 +14,8 @@ SEEDS = [
     b"M17\nG21 G90 (go!)\nG1 X10 Y5 F3000\nG2 X20 I5\nG3 X10 R5\nG4 P0.1\nM280 P0 S20\nM400\nM18\n",
     b"N-1 M110 N-1*125\nN0 %*123\nN1 G0 X1*0\nM110 N4 P1\nM105\nM114\nM115\nM112\nM999\n",
     b"$H\n$J=G91 X5 F600\n\x85$MOVE=x:1,hook:5@0.2\n$POSE=park\n$TRACK=y:4\nG102 L1 Z3\n!?~\x91\x87\x86\x18$X\n$SLP\n",
-    b"$C\nM17 P1\nG10 L20 P2 X1\nG55 G92 Y2\nG18 G20 G90.1 G53\nG28\nG101 Z1 F9\nM0\nM2\n$#\n$G\n$I\n$$\n$DEFAULTS\n$C\n",
+    b"$C\nM17 P1\nG10 L20 P2 X1\nG55 G92 Y2\nG18 G20 G90.1 G53\nG28\nG101 Z1 F9\nM0\nM2\n"
+    b"$#\n$G\n$I\n$$\n$DEFAULTS\n$C\n",
     b"M17\nG1 X50 F600\n\x00\x01G0 Y1\n$X\n\x00\x02(!\x00\x03\xe2\x80\x94\r\n\x00\x00M117 hi!\n",
 ]
 REPLY = re.compile(

@@ -14,13 +14,9 @@ from pytest import approx
 
 from elastiq.errors import ElastiqError
 from elastiq.service.links import MAX_SOCKET_CLIENTS, Links
-from tests.service.wire import PATIENCE_S, Bench, Raw, eventually, serving
+from tests.service.wire import PATIENCE_S, Bench, Raw, eventually, served_bench, serving
 
-
-@pytest.fixture
-def bench(tmp_path):
-    with serving(tmp_path) as bench:
-        yield bench
+bench = pytest.fixture(served_bench, name="bench")
 
 
 @pytest.fixture(params=["pty", "socket"])

@@ -6,19 +6,10 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from tests.service.wire import Bench
+from tests.service.wire import Bench, enabled_host, idle_bench
 
-
-@pytest.fixture
-def bench():
-    return Bench()
-
-
-@pytest.fixture
-def host(bench):
-    host = bench.connect()
-    host.do("M17", "M400")
-    return host
+bench = pytest.fixture(idle_bench, name="bench")
+host = pytest.fixture(enabled_host, name="host")
 
 
 @pytest.mark.parametrize(

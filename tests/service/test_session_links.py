@@ -7,19 +7,10 @@ import pytest
 from pytest import approx
 
 from elastiq.service.session import MAX_INPUT_BYTES, MAX_OUTPUT_BYTES
-from tests.service.wire import Bench
+from tests.service.wire import enabled_host, idle_bench
 
-
-@pytest.fixture
-def bench():
-    return Bench()
-
-
-@pytest.fixture
-def host(bench):
-    host = bench.connect()
-    host.do("M17", "M400")
-    return host
+bench = pytest.fixture(idle_bench, name="bench")
+host = pytest.fixture(enabled_host, name="host")
 
 
 @pytest.fixture

@@ -131,6 +131,21 @@ def serving(folder, robot=GANTRY, serial="pty", tick_s=0.001):
         bench.links.close()
 
 
+def idle_bench():
+    return Bench()
+
+
+def enabled_host(bench):
+    host = bench.connect()
+    host.do("M17", "M400")
+    return host
+
+
+def served_bench(tmp_path):
+    with serving(tmp_path) as bench:
+        yield bench
+
+
 def eventually(done):
     give_up_at = time.monotonic() + PATIENCE_S
     while not done():

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from elastiq.client import Client
+from elastiq.client import Client, WaitTimeout
 from elastiq.client.jobs import JobLine, send_job
 from elastiq.client.prompt import readable, run_lines, run_prompt
 from elastiq.client.transport import DEFAULT_ADDRESS
@@ -45,10 +45,7 @@ def command(
 
 def _send_with_progress(client: Client, job: Path) -> None:
     size = job.stat().st_size
-    steps = max(size // 200, 1)
-    with typer.progressbar(
-        length=size, label="Sending", show_eta=False, file=sys.stderr, update_min_steps=steps
-    ) as bar:
+    with typer.progressbar(length=size, label="Sending", file=sys.stderr, update_min_steps=size // 200 + 1) as bar:
         sent = 0
 
         def show(line: JobLine, answer: list[str]) -> None:
@@ -58,6 +55,26 @@ def _send_with_progress(client: Client, job: Path) -> None:
             for text in readable(answer):
                 print(f"\nline {line.number}: {text}" if sys.stderr.isatty() else f"line {line.number}: {text}")
 
-        send_job(client, job, show)
+        send_job(client, job, show, _await_enter if sys.stdin.isatty() else None, wait=False)
         bar.update(size)
+    _watch_queue_drain(client)
     print(f"{job}: done")
+
+
+def _await_enter() -> None:
+    input("\nPaused at M0. Press Enter to go on. ")
+
+
+def _watch_queue_drain(client: Client) -> None:
+    """The queue holds minutes of motion, so most jobs are all sent long before they are done."""
+    queued = client.status().segments_queued
+    with typer.progressbar(length=queued, label="Running", file=sys.stderr) as bar:
+        while True:
+            try:
+                client.wait(timeout=0.2)
+                break
+            except WaitTimeout:
+                left = client.status().segments_queued
+                bar.update(max(queued - left, 0))
+                queued = left
+        bar.update(queued)

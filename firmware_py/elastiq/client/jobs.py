@@ -32,7 +32,7 @@ def read_job(path: Path) -> Iterator[JobLine]:
     """The lines that hold code, in flat memory."""
     try:
         with path.open(encoding="latin-1", newline="") as file:  # byte for byte, but split at any kind of line end
-            bytes_read = 0
+            bytes_read, has_code = 0, False
             for number, characters in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES + 2), ""), start=1):
                 bytes_read += len(characters)
                 line = characters.rstrip("\r\n").encode("latin-1")
@@ -43,10 +43,15 @@ def read_job(path: Path) -> Iterator[JobLine]:
                     code = _code(line)
                 except Rejected as rejection:
                     raise BadLine(path, number, text, str(rejection)) from None
+                if code == "$C":
+                    raise BadLine(path, number, text, "$C would turn the rest of the job into a dry run; remove it")
                 if code:
+                    has_code = True
                     yield JobLine(number, text, code, bytes_read)
     except OSError as error:
         raise InputError(f"{path}: cannot read it: {error.strerror}. Check the path and its permissions.") from None
+    if not has_code:
+        raise InputError(f"{path}: there is no G-code in it. Check that it is the right file, and was saved in full.")
 
 
 def _code(line: bytes) -> str:
@@ -55,15 +60,28 @@ def _code(line: bytes) -> str:
     return "" if sets_line_number(line) else without_label(code_of(line))
 
 
-def send_job(client: Client, path: Path, on_line: Callable[[JobLine, list[str]], None] = lambda *_: None) -> None:
-    """Send each line, from the default modes, and wait for the last move. Raises BadLine at the first refusal."""
+def send_job(
+    client: Client,
+    path: Path,
+    on_line: Callable[[JobLine, list[str]], None] = lambda *_: None,
+    on_pause: Callable[[], object] | None = None,
+    wait: bool = True,
+) -> None:
+    """Send each line, from the default modes, and wait for the last move. Raises BadLine at the first refusal.
+
+    At an M0 the job goes on when `on_pause` returns or, without one, when some link resumes the robot.
+    """
     if client.status().state == "Check":
         raise ElastiqError("the link was left in check mode, where nothing moves. Send $C to leave it.")
     client.send("$DEFAULTS")
     for line in read_job(path):
+        pause = on_pause if line.code in ("M0", "M00") else None
         try:
-            answer = client.send(line.code)
+            answer = client.send("M400" if pause else line.code)
         except (CommandRefused, RobotStopped, InputError) as error:
             raise BadLine(path, line.number, line.text, str(error)) from error
         on_line(line, answer)
-    client.wait()
+        if pause:
+            pause()
+    if wait:
+        client.wait()

@@ -44,6 +44,7 @@ class Status(NamedTuple):
     override_percent: int
     stops: int  # how often the queue has been dropped
     lines_waiting: int  # from this link, not yet answered
+    segments_queued: int  # the short pieces into which moves are planned
 
 
 def to_wire(pose: Sequence[float]) -> list[float]:
@@ -72,6 +73,7 @@ def encode_status(status: Status, info: RobotInfo) -> str:
         "feed": f"{status.speed_m_s * 60_000:.1f},{status.override_percent}",
         "stops": str(status.stops),
         "lines": str(status.lines_waiting),
+        "queue": str(status.segments_queued),
     }
     return _encode("STATE", fields)
 
@@ -91,6 +93,7 @@ def decode_status(fields: Fields, info: RobotInfo) -> Status:
         override_percent=int(fields["feed"][1]),
         stops=int(fields["stops"][0]),
         lines_waiting=int(fields["lines"][0]),
+        segments_queued=int(fields["queue"][0]),
     )
 
 

@@ -17,10 +17,6 @@ from elastiq.service.controller import Controller
 from elastiq.service.session_interpreter import Interpreter, Steps
 
 _ENABLES = re.compile(r"[^$]*M0*17(?![\d.])")
-_NOT_FOR_JOBS = {
-    System("M112"): "M112 is the emergency stop, and would drop the moves before it; end a job with M2 or M18",
-    System("$C"): "$C would turn the rest of the job into a dry run; remove it",
-}
 
 
 @dataclass
@@ -72,8 +68,8 @@ def _says_m17(path: Path) -> bool:
 def _run_line(interpreter: Interpreter, path: Path, line: JobLine) -> None:
     try:
         command, _ = parse(line.code)
-        if isinstance(command, System) and command in _NOT_FOR_JOBS:
-            raise Rejected(Code.UNSUPPORTED, _NOT_FOR_JOBS[command])
+        if command == System("M112"):
+            raise Rejected(Code.UNSUPPORTED, "M112 is the emergency stop, and drops the moves before it; end with M2")
         _finish(interpreter.run(command))
     except Rejected as rejection:
         raise BadLine(path, line.number, line.text, str(rejection)) from None

@@ -97,7 +97,10 @@ class Session:
             self._output.clear()
 
     def _replace_host(self, host: Host) -> None:
-        self._hosts.append(host)
+        if self._host.lines or self._host is self._checker:
+            self._hosts.append(host)
+        else:  # so that hosts that come and go behind a long job do not pile up
+            self._hosts[-1] = host
         self._host.gone, self._host = True, host
 
     def _take(self, events: list[Event]) -> None:
@@ -186,7 +189,7 @@ class Session:
 
     @property
     def has_work(self) -> bool:
-        return self.has_lines or len(self._hosts) > 1
+        return self.has_lines or len(self._hosts) > 1 or self._modes_reset_at != self._reset_at
 
     def work(self) -> bool:
         """Run lines until one has to wait. True if it only stopped to share the thread."""

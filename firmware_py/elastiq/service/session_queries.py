@@ -1,6 +1,7 @@
 """The answers to a host's questions."""
 
 from elastiq import __version__
+from elastiq.motion.trajectory import QUEUE_SEGMENTS
 from elastiq.protocol.gcode import AXES
 from elastiq.protocol.replies import decimals, message
 from elastiq.protocol.reports import RobotInfo, Status, encode_info, encode_status, to_wire
@@ -59,6 +60,7 @@ def full_status(controller: Controller, info: RobotInfo, checking: bool, lines_w
         override_percent=status.override_percent,
         stops=controller.stops,
         lines_waiting=lines_waiting,
+        segments_queued=QUEUE_SEGMENTS - status.free_slots,
     )
     return encode_status(report, info)
 
@@ -77,7 +79,7 @@ def answer(name: str, interpreter: Interpreter, info: RobotInfo) -> list[str]:
         case "$G":
             return [_modes(interpreter)]
         case "$I":
-            lines = [f"[VER:1.1h.20190830:Elastiq {__version__}]", f"[OPT:V,15,{ADVERTISED_BUFFER_BYTES}]"]
+            lines = [f"[VER:1.1h.20190830:Elastiq {__version__}]", f"[OPT:,{QUEUE_SEGMENTS},{ADVERTISED_BUFFER_BYTES}]"]
             return [*lines, encode_info(info), *([message(controller.alarm.reason)] if controller.alarm else [])]
         case "M114":
             return _position(interpreter)
