@@ -206,7 +206,7 @@ class Session:
         if self._modes_reset_at != self._reset_at:  # looked at second: no line after a reset meets the old modes
             self._modes_reset_at, self._interpreter = self._reset_at, self._live
             self._live.reset_modes()
-        if first.gone and not first.lines:
+        if first.gone and not first.lines and first is self._hosts[0]:  # it may just have been replaced
             self._hosts.popleft()
             self._interpreter = self._live if first is self._checker else self._interpreter
             return True
