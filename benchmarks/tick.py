@@ -22,7 +22,7 @@ from benchmarks.peers import urdf_of
 from benchmarks.report import save, show
 from elastiq.demo.drawing import fit_drawing
 from elastiq.hardware.buses import EmulatedBuses
-from elastiq.motion.moves import JointMove, Target
+from elastiq.motion.moves import JointMove, PoseMove, Target
 from elastiq.robot.load import load_robot
 from elastiq.service.controller import Controller
 from elastiq.service.outputs import open_bank
@@ -68,6 +68,7 @@ class Ours:
 
     def go_to_start(self):
         self.settle()
+        self.controller.submit(PoseMove("park"))  # which also zeroes the body's pose
         self.controller.submit(JointMove(dict(enumerate(self.joints))))
         self.settle()
 

@@ -4,8 +4,9 @@ import contextlib
 import gc
 import itertools
 import math
+import signal
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -71,20 +72,22 @@ def measure_method(
     targets, starts, unreachable = (as_floats(array, "workload") for array in workload)
     cold_calls = [(target, None) for target in targets]
     gc.freeze()
-    for first_call in cold_calls[0], (unreachable[-1], None):
-        time_calls(solver.solve, [first_call], 0.0)
+    for target, start in (targets[0], starts[0]), (unreachable[-1], None):  # first calls import and allocate
+        time_calls(solver.solve, [(target, start)], timing_s)
 
     cold = time_calls(solver.solve, cold_calls, timing_s)
+    if not (done := len(cold.answers)):
+        raise ElastiqError(f"its first target took over {2 * timing_s:g} s")
     tracking = time_calls(solver.solve, zip(targets, starts, strict=True), timing_s)
     refusing = time_calls(solver.solve, ((target, None) for target in unreachable), timing_s)
     first_rss_mb, cpu_began_s = rss_mb(), time.process_time()
     tell("solving without a pause")
-    stint = _keep_solving(solver.solve, cold_calls, stint_s, batch=1 + int(1000 / cold.latency_us.mean))
+    stint = _keep_solving(solver.solve, cold_calls[:done], stint_s, batch=1 + int(1000 / cold.latency_us.mean))
     cpu_us = 1e6 * (time.process_time() - cpu_began_s) / stint.solves
     memory = measure_memory(first_rss_mb)
     memory.model = _model_bytes(solver) / MB
 
-    reached = targets[: len(cold.answers)]
+    reached = targets[:done]
     return Method(
         latency_us=cold.latency_us,
         tracking_latency_us=tracking.latency_us,
@@ -102,21 +105,41 @@ def measure_method(
 def time_calls(
     solve: Callable[[Floats, Any], Floats], calls: Calls, most_s: float, clock: Callable[[], float] = time.perf_counter
 ) -> Timed:
-    """Time each call alone, until they or the time run out."""
+    """Time each call alone, until they or the time run out. An abandoned call has a time, and no answer."""
     took_s, answers, failures = [], [], 0
-    give_up_at = clock() + most_s
-    for target, start in calls:
-        began = clock()
-        try:
-            answer = solve(target, start)
-        except Unreachable as miss:
-            answer, failures = miss.nearest, failures + 1
-        ended = clock()
-        took_s.append(ended - began)
-        answers.append(answer)
-        if ended > give_up_at:
-            break
-    return Timed(Spread.of(1e6 * np.array(took_s)), np.array(answers), 1.0 - failures / len(answers))
+    began = clock()
+    give_up_at = began + most_s
+    try:
+        with _interrupted_after(2 * most_s):  # a relaxation can take many seconds over one target
+            for target, start in calls:
+                began = clock()
+                try:
+                    answer = solve(target, start)
+                except Unreachable as miss:
+                    answer, failures = miss.nearest, failures + 1
+                ended = clock()
+                took_s.append(ended - began)
+                answers.append(answer)
+                if ended > give_up_at:
+                    break
+    except TimeoutError:
+        took_s.append(clock() - began)
+    latency_us = Spread.of(1e6 * np.array(took_s), cut_short=len(took_s) > len(answers))
+    return Timed(latency_us, np.array(answers), (len(answers) - failures) / max(len(answers), 1))
+
+
+@contextlib.contextmanager
+def _interrupted_after(seconds: float) -> Iterator[None]:
+    def interrupt(*_: object) -> None:
+        raise TimeoutError
+
+    earlier = signal.signal(signal.SIGALRM, interrupt)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0.0)
+        signal.signal(signal.SIGALRM, earlier)
 
 
 def _keep_solving(solve: Callable[[Floats, Any], Floats], calls: Calls, duration_s: float, batch: int) -> Stint:

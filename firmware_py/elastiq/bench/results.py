@@ -22,12 +22,13 @@ class Spread(msgspec.Struct):
     max: float
     mean: float
     count: int
+    cut_short: bool = False  # the longest was abandoned, and would have taken longer still
 
     @classmethod
-    def of(cls, samples: ArrayLike) -> "Spread":
+    def of(cls, samples: ArrayLike, cut_short: bool = False) -> "Spread":
         values = np.asarray(samples, dtype=float)
         p50, p99, most = np.percentile(values, [50, 99, 100]).tolist()
-        return cls(p50, p99, most, float(values.mean()), len(values))
+        return cls(p50, p99, most, float(values.mean()), len(values), cut_short)
 
 
 class Memory(msgspec.Struct):

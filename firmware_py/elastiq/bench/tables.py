@@ -22,6 +22,7 @@ LATENCY_ROWS = (
     Row("Unreachable, us", lambda method: method.unreachable_latency_us),
 )
 ACCURACY_ROWS = (
+    Row("Targets", lambda method: method.tip_error_mm.count),
     Row("Tolerance, mm", lambda method: method.tolerance_mm),
     Row("Solved, %", lambda method: 100 * method.success),
     Row("Tracked, %", lambda method: 100 * method.tracking_success),
@@ -150,7 +151,9 @@ def _empty_table(corner: str, labels: list[str]) -> Table:
 
 def _number(value: Spread | float | None) -> str:
     if isinstance(value, Spread):
-        return "/".join(map(_number, (value.p50, value.p99, value.max)))
+        return f"{_number(value.p50)}/{_number(value.p99)}/{'>' * value.cut_short}{_number(value.max)}"
     if value is None:
         return "-"
+    if value >= 9999.5:
+        return f"{value / 1000:.0f}k"
     return f"{value:.0f}" if abs(value) >= 100 else f"{round(value, 4):z.3g}"
