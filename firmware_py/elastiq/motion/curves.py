@@ -6,19 +6,31 @@
 where exp(v) is the rotation by |v| about v.
 """
 
+import inspect
 import math
+from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from elastiq.arrays import Floats
 from elastiq.jit import kernel, step
-from elastiq.kinematics.frames import quaternion_from_rotation, rotation_about, rotation_from_rpy, rpy_from_rotation
-from elastiq.kinematics.quaternion import Quaternion, add, dot, multiply, rotate, scale, subtract
+from elastiq.kinematics.frames import (
+    quaternion_from_rotation,
+    rotation_about,
+    rotation_from_quaternion,
+    rotation_from_rpy,
+    rpy_from_rotation,
+)
+from elastiq.kinematics.quaternion import Quaternion, add, cross, dot, multiply, rotate, scale, subtract
 from elastiq.kinematics.tree import Vector
 
 ZERO = (0.0, 0.0, 0.0)
-UP = np.array([0.0, 0.0, 1.0])
+METRES_A_RADIAN = math.degrees(0.001)  # for the feed, a degree counts as a millimetre
+UP = (0.0, 0.0, 1.0)
+# The kernels' own steps, run as Python: on three numbers, NumPy's take thirty times as long.
+_cross, _dot = inspect.unwrap(cross), inspect.unwrap(dot)
 
 
 class Pose(NamedTuple):
@@ -27,14 +39,13 @@ class Pose(NamedTuple):
 
     @classmethod
     def of_matrix(cls, matrix: Floats) -> "Pose":
-        return cls(_vector(matrix[:3, 3]), rpy_from_rotation(matrix))
+        return cls((matrix.item(3), matrix.item(7), matrix.item(11)), rpy_from_rotation(matrix))
 
     @classmethod
     def of_row(cls, row: Floats) -> "Pose":
         """From [x y z qw qx qy qz]."""
-        sine = math.hypot(*row[4:])
-        rotation = rotation_about(row[4:] / sine, 2.0 * math.atan2(sine, row[3])) if sine else np.eye(3)
-        return cls(_vector(row[:3]), rpy_from_rotation(rotation))
+        x, y, z, _, *turn = row.tolist()
+        return cls((x, y, z), rpy_from_rotation(rotation_from_quaternion(row[3:])) if any(turn) else ZERO)
 
 
 class Curve(NamedTuple):
@@ -51,7 +62,13 @@ class Curve(NamedTuple):
         straight_m = math.hypot(*self.shift)
         if self.spin is ZERO:
             return straight_m
-        return math.hypot(straight_m, *np.cross(self.spin, np.subtract(self.start, self.centre)))
+        (x, y, z), (cx, cy, cz) = self.start, self.centre
+        return math.hypot(straight_m, *_cross(self.spin, (x - cx, y - cy, z - cz)))
+
+    @property
+    def distance_m(self) -> float:
+        """What a feed is spent on: the length, or the turn if that counts for more."""
+        return self.length_m if self.turn is ZERO else max(self.length_m, math.hypot(*self.turn) * METRES_A_RADIAN)
 
 
 def line(start: Pose, end: Pose, goal: str = "pose") -> Curve:
@@ -68,14 +85,17 @@ def bend(chord: Curve, centre: Vector, axis: int, angle_rad: float) -> Curve:
     return chord._replace(shift=_vector(shift), centre=centre, spin=_vector(angle_rad * direction))
 
 
-def planted(foot: Pose, body: Curve) -> tuple[Curve, Pose]:
-    """How a foot that stays put moves in the frame of a body that follows the line `body`, and where it ends."""
+def planted(feet: Sequence[Pose], body: Curve) -> tuple[list[Curve], list[Pose]]:
+    """How feet that stay put move in the frame of a body that follows the line `body`, and where they end."""
     into_body = rotation_from_rpy(body.rpy).T
     shift, spin = -into_body @ body.shift, -into_body @ body.turn
-    angle = math.hypot(*spin)
-    rotation = rotation_about(spin / angle, angle) if angle else np.eye(3)
-    end = Pose(_vector(rotation @ (foot.xyz + shift)), rpy_from_rotation(rotation @ rotation_from_rpy(foot.rpy)))
-    return Curve(foot.xyz, foot.rpy, _vector(shift), _vector(spin), ZERO, _vector(spin)), end
+    ends_m, end_rpys, turn = [foot.xyz for foot in feet] + shift, [foot.rpy for foot in feet], ZERO
+    if angle := math.hypot(*spin):
+        rotation, turn = rotation_about(spin / angle, angle), _vector(spin)
+        ends_m = ends_m @ rotation.T
+        end_rpys = [rpy_from_rotation(rotation @ rotation_from_rpy(rpy)) for rpy in end_rpys]
+    ends = [Pose((x, y, z), rpy) for (x, y, z), rpy in zip(ends_m.tolist(), end_rpys, strict=True)]
+    return [Curve(foot.xyz, foot.rpy, _vector(shift), turn, ZERO, turn) for foot in feet], ends
 
 
 def _turn(start_rpy: Vector, end_rpy: Vector, goal: str) -> Vector:
@@ -83,21 +103,21 @@ def _turn(start_rpy: Vector, end_rpy: Vector, goal: str) -> Vector:
     start, end = rotation_from_rpy(start_rpy), rotation_from_rpy(end_rpy)
     if goal == "pose":
         w, *vector = quaternion_from_rotation(end @ start.T)
-        axis, angle = math.copysign(1.0, w) * np.array(vector), 2.0 * math.atan2(math.hypot(*vector), abs(w))
+        axis, angle = _vector(math.copysign(1.0, w) * np.array(vector)), 2.0 * math.atan2(math.hypot(*vector), abs(w))
     else:
-        before, after = start[:, 2], end[:, 2]  # the tool points along the tip's z
+        before, after = _vector(start[:, 2]), _vector(end[:, 2])  # the tool points along the tip's z
         if goal == "pitch":
-            axis, angle = np.cross(UP, before), _angle_between(UP, after) - _angle_between(UP, before)
+            axis, angle = _cross(UP, before), _angle_between(UP, after) - _angle_between(UP, before)
         else:
-            axis, angle = np.cross(before, after), _angle_between(before, after)
+            axis, angle = _cross(before, after), _angle_between(before, after)
         if math.hypot(*axis) < 1e-9:  # any axis across the tool will do
-            axis = np.cross(before, np.eye(3)[np.argmin(np.abs(before))])
+            axis = _cross(before, _vector(np.eye(3)[np.argmin(np.abs(before))]))
     length = math.hypot(*axis)
-    return _vector(axis * (angle / length)) if length else ZERO
+    return _vector(np.multiply(axis, angle / length)) if length else ZERO
 
 
-def _angle_between(a: Floats, b: Floats) -> float:
-    return math.atan2(math.hypot(*np.cross(a, b)), a @ b)
+def _angle_between(a: Vector, b: Vector) -> float:
+    return math.atan2(math.hypot(*_cross(a, b)), _dot(a, b))
 
 
 def _vector(values: Floats) -> Vector:
@@ -105,9 +125,9 @@ def _vector(values: Floats) -> Vector:
     return x, y, z
 
 
-def pack(curves: list[Curve]) -> Floats:
+def pack(curves: Sequence[Curve]) -> Floats:
     """Curves as rows of numbers, for `sample`."""
-    return np.array([(*a, *b, *c, *d, *e, *f) for a, b, c, d, e, f in curves], dtype=float)
+    return np.fromiter(chain.from_iterable(chain.from_iterable(curves)), float).reshape(len(curves), -1)
 
 
 @step()

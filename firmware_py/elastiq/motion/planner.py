@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from elastiq.arrays import Floats
+from elastiq.kinematics.tree import Vector
 from elastiq.motion import curves
 from elastiq.motion.curves import Curve, Pose
 from elastiq.motion.lookahead import CHORD_TOLERANCE_SHARE
@@ -15,7 +16,6 @@ from elastiq.motion.trajectory import BODY_AT_ORIGIN, BODY_COLUMNS
 from elastiq.motion.walk import STEPS_A_REACH, Walker, walk
 from elastiq.robot.model import Limb, Robot
 
-METRES_A_RADIAN = math.degrees(0.001)  # for the feed, a degree counts as a millimetre
 MAX_MOVE_S = 3600.0
 MAX_DISTANCE_M = 1000.0
 
@@ -31,6 +31,7 @@ class Waypoint(NamedTuple):
 class Plan(NamedTuple):
     path: Floats
     end: Waypoint
+    curves: Sequence[Curve] = ()  # that the targets' tips follow
 
 
 class Planner:
@@ -58,11 +59,10 @@ class Planner:
     def plan(self, move: Move, start: Waypoint) -> Plan:
         match move:
             case Line(targets, feed_m_s):
-                return self._follow(targets, self.lines(targets, start), feed_m_s, start)
+                return self._follow(targets, feed_m_s, start)
             case Arc(target, centre, axis, angle_rad, feed_m_s):
                 _require_near(centre)
-                arc = curves.bend(self.lines([target], start)[0], centre, axis, angle_rad)
-                return self._follow([target], [arc], feed_m_s, start)
+                return self._follow([target], feed_m_s, start, bend=(centre, axis, angle_rad))
             case Rapid(targets):
                 return self._rapid(targets, start)
             case JointMove(values, duration_s):
@@ -93,12 +93,6 @@ class Planner:
                 return reason.rstrip(".")
         return None
 
-    def lines(self, targets: Sequence[Target], start: Waypoint) -> list[Curve]:
-        return [
-            curves.line(start.tips[target.limb], self._pose(target, start), self._robot.limbs[target.limb].goal)
-            for target in targets
-        ]
-
     def _pose(self, target: Target, start: Waypoint) -> Pose:
         _require_near(target.xyz)
         if target.rpy is None:
@@ -109,21 +103,28 @@ class Planner:
         _require_near(target.rpy)
         return Pose(target.xyz, target.rpy)
 
-    def _follow(self, targets: Sequence[Target], shapes: list[Curve], feed_m_s: float, start: Waypoint) -> Plan:
-        duration_s = max(_duration_s(shape, feed_m_s) for shape in shapes)
-        path = walk([self.walkers[target.limb] for target in targets], shapes, start.point, duration_s)
-        return self._checked(path, start, Waypoint(path[-1, :-1], self._tips(targets, start), start.body))
+    def _follow(
+        self, targets: Sequence[Target], feed_m_s: float, start: Waypoint, bend: tuple[Vector, int, float] | None = None
+    ) -> Plan:
+        tips, walkers, shapes = self._tips(targets, start), [], []
+        for index, _, _ in targets:
+            walkers.append(walker := self.walkers[index])
+            line = curves.line(start.tips[index], tips[index], walker.limb.goal)
+            shapes.append(curves.bend(line, *bend) if bend else line)
+        path = walk(walkers, shapes, start.point, _duration_s(max([s.distance_m for s in shapes]), feed_m_s))
+        return self._checked(path, start, Waypoint(path[-1, :-1], tips, start.body), shapes)
 
     def _move_body(self, body: Pose, feed_m_s: float, start: Waypoint) -> Plan:
         feet = [index for index, limb in enumerate(self._robot.limbs) if limb.planted]
         if not feet:
             raise Refused(Refusal.UNSUPPORTED, "this robot has no planted limbs, so its body cannot move")
         _require_near(body.xyz + body.rpy)
-        line, tips, shapes = curves.line(start.body, body), list(start.tips), []
-        for foot in feet:
-            shape, tips[foot] = curves.planted(tips[foot], line)
-            shapes.append(shape)
-        path = walk([self.walkers[foot] for foot in feet], [*shapes, line], start.point, _duration_s(line, feed_m_s))
+        line, tips = curves.line(start.body, body), list(start.tips)
+        shapes, ends = curves.planted([tips[foot] for foot in feet], line)
+        for foot, end in zip(feet, ends, strict=True):
+            tips[foot] = end
+        duration_s = _duration_s(line.distance_m, feed_m_s)
+        path = walk([self.walkers[foot] for foot in feet], [*shapes, line], start.point, duration_s)
         return self._checked(path, start, Waypoint(path[-1, :-1], tuple(tips), body))
 
     def _rapid(self, targets: Sequence[Target], start: Waypoint) -> Plan:
@@ -166,14 +167,13 @@ class Planner:
         body = start.body if unmoved[-BODY_COLUMNS:].all() else end.body
         return self._checked(np.append(point, duration_s)[None], start, Waypoint(point, tips, body))
 
-    def _checked(self, path: Floats, start: Waypoint, end: Waypoint) -> Plan:
+    def _checked(self, path: Floats, start: Waypoint, end: Waypoint, shapes: Sequence[Curve] = ()) -> Plan:
         if self._near_obstacles and (reason := self.contact(np.vstack([start.point, path[:, :-1]]))):
             raise Refused(Refusal.TARGET, reason)
-        return Plan(path, end)
+        return Plan(path, end, shapes)
 
 
-def _duration_s(curve: Curve, feed_m_s: float) -> float:
-    distance_m = max(curve.length_m, math.hypot(*curve.turn) * METRES_A_RADIAN)
+def _duration_s(distance_m: float, feed_m_s: float) -> float:
     if not (feed_m_s > 0.0 and distance_m <= MAX_MOVE_S * feed_m_s):
         raise Refused(Refusal.TARGET, "the move would take over an hour; check its target and its feed")
     return distance_m / feed_m_s

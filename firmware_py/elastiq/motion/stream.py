@@ -12,10 +12,11 @@ import numpy as np
 
 from elastiq.arrays import Floats, Ints
 from elastiq.jit import kernel, step
+from elastiq.motion.binding import bind
 from elastiq.motion.curves import pack, sample
 from elastiq.motion.lookahead import copy_into, weighted_sum
 from elastiq.motion.moves import JointMove, Line, Target
-from elastiq.motion.planner import METRES_A_RADIAN, Planner, Waypoint
+from elastiq.motion.planner import Planner, Waypoint
 from elastiq.motion.trajectory import BODY_COLUMNS, Trajectory, limb_levers_m
 from elastiq.robot.model import Robot
 
@@ -91,15 +92,14 @@ class Aim:
         start = self.end = planner.plan(JointMove(joints), start).end if joints else start
         self.curves, self.step = np.empty((0, 0)), 1.0
         if targets:
-            self.end = planner.plan(Line(tuple(targets), math.inf), start).end
-            lines = planner.lines(targets, start)
+            _, self.end, lines = planner.plan(Line(tuple(targets), math.inf), start)
             self.curves = pack(lines)
             for target, line in zip(targets, lines, strict=True):
-                distance_m = max(line.length_m, math.hypot(*line.turn) * METRES_A_RADIAN)
                 longest_m = GOAL_STEP_REACHES * planner.walkers[target.limb].limb.chain.reach_m
-                self.step = min(self.step, longest_m / max(distance_m, longest_m))
+                if (distance_m := line.distance_m) * self.step > longest_m:
+                    self.step = longest_m / distance_m
         self.poses = np.empty((len(targets), 1, 7))
-        self.limb_poses = [(target.limb, row) for target, row in zip(targets, self.poses, strict=True)]
+        self.limb_poses = [(target.limb, self.poses[index]) for index, target in enumerate(targets)]
         self.progress = 0.0 if targets else 1.0
 
 
@@ -129,6 +129,10 @@ class Stream:
         parts = np.split(self._goal, np.cumsum([len(limb.columns) for limb in robot.limbs]))
         self._limb_goals = [(walker.solver, part[None]) for walker, part in zip(planner.walkers, parts, strict=False)]
         self._state = np.zeros((3, len(self._goal)))
+        self._propose = bind(
+            _propose, self._state, self._raw, self._goal, self._slots, self._effort, self._speed, self._limits
+        )
+        self._take_step = bind(_take_step, self._state, self._raw, self._effort, then=(True,))
         self._goal_is_near = True
         self.aim: Aim | None = None
 
@@ -139,14 +143,21 @@ class Stream:
             point[:-BODY_COLUMNS] = self._goal[self._slots]
         return point
 
+    def goal_poses(self, targets: Sequence[Target]) -> Waypoint | None:
+        """The poses at `goal_point`, if they are known for these targets' limbs: it has reached their last ones."""
+        aim = self.aim
+        if aim is None or aim.progress < 1.0 or [t.limb for t in targets] != [t.limb for t in aim.targets]:
+            return None
+        return aim.end
+
     def combine(self, targets: Sequence[Target], joints: Mapping[int, float]) -> list[Target]:
         """The latest wins, limb by limb: what a new line leaves out keeps its target."""
         by_limb = {target.limb: target for target in self.aim.targets} if self.aim else {}
-        for limb in [limb for limb in by_limb if not joints.keys().isdisjoint(self._robot.limbs[limb].columns)]:
-            del by_limb[limb]
+        if joints:
+            by_limb = {i: t for i, t in by_limb.items() if joints.keys().isdisjoint(self._robot.limbs[i].columns)}
         for target in targets:
-            earlier = by_limb.get(target.limb, target)
-            by_limb[target.limb] = target._replace(rpy=target.rpy or earlier.rpy)
+            rpy = target.rpy or by_limb.get(target.limb, target).rpy
+            by_limb[target.limb] = target if rpy is target.rpy else Target(target.limb, target.xyz, rpy)
         return list(by_limb.values())
 
     def follow(self, aim: Aim | None) -> None:
@@ -169,12 +180,10 @@ class Stream:
         if aim is not None:
             if aim.progress < 1.0 and self._goal_is_near:
                 self._advance_goal(aim)
-            safe, self._goal_is_near = _propose(
-                self._state, self._raw, self._goal, self._slots, self._effort, self._speed, self._limits
-            )
+            safe, self._goal_is_near = self._propose()
             if safe and self._has_obstacles:
                 safe = self._planner.contact(np.array([self._raw[:-BODY_COLUMNS], self._state[HALT]])) is None
-        _take_step(self._state, self._raw, self._effort, safe)
+        self._take_step(safe)
 
     def _advance_goal(self, aim: Aim) -> None:
         progress = min(aim.progress + aim.step, 1.0)

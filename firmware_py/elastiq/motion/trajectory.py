@@ -3,6 +3,7 @@
 import numpy as np
 
 from elastiq.arrays import Floats
+from elastiq.motion.binding import bind
 from elastiq.motion.lookahead import CURSOR, SEGMENT, enqueue
 from elastiq.motion.profile import advance
 from elastiq.robot.model import Robot
@@ -46,6 +47,9 @@ class Trajectory:
         self._out = np.zeros((1, joints + BODY_COLUMNS))
         self.raw = np.zeros(joints + BODY_COLUMNS)
         self.point: Floats = self._out[0]
+        self._advance_one = bind(
+            advance, self._cursors, self._segments, self._points, self.raw, self._window, self._out
+        )
 
     def place(self, point: Floats) -> None:
         """Forget the queue and stand still at `point`."""
@@ -62,7 +66,7 @@ class Trajectory:
 
     def advance(self) -> bool:
         """Run one tick. False once the robot stands still, at the end of the queue or braked."""
-        return advance(self._cursors, self._segments, self._points, self.raw, self._window, self._out) == 1
+        return self._advance_one() == 1
 
     def advance_many(self, ticks: int) -> Floats:
         """Run up to `ticks` ticks at once, and return a point for each on which the robot moved."""

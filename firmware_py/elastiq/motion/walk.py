@@ -10,7 +10,7 @@ from elastiq.ik.solver import Solver
 from elastiq.ik.unreachable import Unreachable
 from elastiq.jit import kernel
 from elastiq.kinematics.frames import rotation_from_rpy, transform
-from elastiq.motion.curves import Curve, Pose, pack, sample
+from elastiq.motion.curves import ZERO, Curve, Pose, pack, sample
 from elastiq.motion.moves import Refusal, Refused
 from elastiq.motion.trajectory import MAX_MOVE_SEGMENTS
 from elastiq.robot.model import Limb
@@ -19,7 +19,7 @@ STEPS_A_REACH = 128
 MAX_TURN_STEP_RAD = 0.03
 MAX_JOINT_STEP_RAD = 0.1
 MAX_HALVINGS = 20
-BATCH, FINE_BATCH = 256, 4
+BATCH, FINE_BATCH = 256, 8  # steps solved at once; after a change of step, they double from the second to the first
 
 
 class Walker(NamedTuple):
@@ -42,13 +42,18 @@ class Walker(NamedTuple):
 
 
 @kernel()
-def _accept_steps(answers: Floats, columns: Ints, levers_m: Floats, tolerance_m: float, points: Floats) -> int:
-    """Copy a limb's answers into points[1:], up to the first that is too far from the one before. Return how many.
+def _accept_steps(
+    answers: Floats, solved: int, columns: Ints, levers_m: Floats, tolerance_m: float, points: Floats
+) -> tuple[int, bool]:
+    """Copy a limb's answers into points[1:], up to the first that is too far from the one before.
+
+    Returns how many, and whether the last would have passed at twice its length.
 
     Between two answers the joints move in a straight line. The tip's second derivative along it is at most
     (sum of lever |dq|) (sum of |dq|), and so the tip leaves the chord by at most an eighth of that.
     """
-    for row in range(len(answers)):
+    swing_m = turn = 0.0
+    for row in range(solved):
         swing_m = turn = 0.0
         for joint in range(len(columns)):
             change = abs(answers[row, joint] - points[row, columns[joint]])
@@ -56,8 +61,8 @@ def _accept_steps(answers: Floats, columns: Ints, levers_m: Floats, tolerance_m:
             turn += change
             points[row + 1, columns[joint]] = answers[row, joint]
         if not (swing_m * turn <= 8.0 * tolerance_m and turn <= MAX_JOINT_STEP_RAD):
-            return row
-    return len(answers)
+            return row, False
+    return solved, swing_m * turn <= 2.0 * tolerance_m and turn <= MAX_JOINT_STEP_RAD / 2.0
 
 
 def walk(walkers: list[Walker], curves: list[Curve], start: Floats, duration_s: float) -> Floats:
@@ -68,10 +73,11 @@ def walk(walkers: list[Walker], curves: list[Curve], start: Floats, duration_s: 
     """
     packed = pack(curves)
     coarsest = parts = max(map(_parts_for, walkers, curves))
-    done = segments = 0
+    done, segments, batch = 0, 0, BATCH
     pieces: list[Floats] = []
     while done < parts:
-        wanted = count = min(parts - done, BATCH if parts == coarsest else FINE_BATCH)
+        wanted = count = min(parts - done, batch - done % 2)  # to end on a point of the coarser steps
+        could_double = True
         poses = np.empty((len(curves), wanted, 7))
         sample(packed, (done + 1) / parts, 1 / parts, poses)
         points = np.empty((wanted + 1, len(start) + 1))
@@ -82,7 +88,8 @@ def walk(walkers: list[Walker], curves: list[Curve], start: Floats, duration_s: 
         for index, (_, solver, columns, levers_m, _, tolerance_m) in enumerate(walkers):
             answers = np.empty((wanted, len(columns)))
             solved = solver.track(poses[index], start[columns][None], answers)
-            accepted = _accept_steps(answers[:solved], columns, levers_m, tolerance_m, points)
+            accepted, has_room = _accept_steps(answers, solved, columns, levers_m, tolerance_m, points)
+            could_double &= has_room
             if accepted < count:
                 count, stuck = accepted, index
 
@@ -94,13 +101,17 @@ def walk(walkers: list[Walker], curves: list[Curve], start: Floats, duration_s: 
         if count < wanted:
             if parts >= coarsest << MAX_HALVINGS:
                 raise _dead_end(walkers[stuck], packed[stuck : stuck + 1], done / parts, 1 / coarsest, start)
-            parts, done = 2 * parts, 2 * done
-        elif parts > coarsest and done % 2 == 0:
-            parts, done = parts // 2, done // 2
+            parts, done, batch = 2 * parts, 2 * done, FINE_BATCH
+        elif parts > coarsest and could_double:
+            parts, done, batch = parts // 2, done // 2, FINE_BATCH
+        else:
+            batch = min(2 * batch, BATCH)
     return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
 
 
 def _parts_for(walker: Walker, curve: Curve) -> int:
+    if curve.spin is ZERO and curve.turn is ZERO:
+        return math.ceil(curve.length_m / walker.step_m) or 1
     length_m, spin_rad = curve.length_m, math.hypot(*curve.spin)
     for_sag = math.sqrt(length_m * spin_rad / (8.0 * walker.chord_tolerance_m))
     for_turn = max(spin_rad, math.hypot(*curve.turn)) / MAX_TURN_STEP_RAD

@@ -183,7 +183,9 @@ class Controller:
                 self._require(Event.STREAM)
                 stops, point = machine.stops, machine.stream.goal_point()
                 targets = machine.stream.combine(targets, joints)
-            aim = Aim(self._planner, self._planner.waypoint(point), targets, joints)
+                known = machine.stream.goal_poses(targets)
+            start = Waypoint(point, known.tips, known.body) if known else self._planner.waypoint(point)
+            aim = Aim(self._planner, start, targets, joints)
             with self._lock:
                 self._require(Event.STREAM, stops)
                 machine.fire(Event.STREAM)

@@ -26,6 +26,7 @@ PARK_SETTLE_S = 0.3  # a servo lags its pulses, and must arrive before they end
 AT_PARK_DEG = 0.5
 
 _AT_REST = (State.OFF, State.IDLE, State.FAULT)
+_ON_THE_QUEUE = (State.RUNNING, State.JOGGING, State.PARKING)
 
 
 class Machine(StateMachine):
@@ -36,8 +37,8 @@ class Machine(StateMachine):
         self.trajectory = Trajectory(robot, period_s)
         self.trajectory.place(self._park)
         self.stream = Stream(robot, planner, self.trajectory, period_s)
-        self._outputs = None if bank is None else Outputs(robot, bank)
         self._frame, self._delivered = self._park.copy(), self._park.copy()
+        self._outputs = None if bank is None else Outputs(robot, bank, self._frame)
 
         self.now = 0.0
         self.held = False
@@ -63,7 +64,7 @@ class Machine(StateMachine):
             self.now = now
             if self.state not in _AT_REST:
                 self._advance()
-                self._frame[:] = self.trajectory.point
+                self._frame[...] = self.trajectory.point
             state, enabled = self.state, self.enabled
             release_due, self._release_due = self._release_due, self._release_due and state is State.FAULT
         if self._outputs is None:
@@ -75,8 +76,8 @@ class Machine(StateMachine):
             if release_due:
                 self._outputs.release(parked=not self.left_away_from_park)
             elif enabled:
-                self._outputs.send(self._frame, enabled)
-                self._delivered[:] = self._frame
+                self._outputs.send(enabled)
+                self._delivered[...] = self._frame
             if now >= self._check_bus_at:
                 self._check_bus_at = now + VERIFY_INTERVAL_S
                 self._outputs.bank.verify()
@@ -87,12 +88,12 @@ class Machine(StateMachine):
 
     def _advance(self) -> None:
         state = self.state
-        if state is State.ENABLING:
-            self._enable_next()
-            return
-        if state is State.STREAMING and self.now > self.stream_ends_at:
-            self.stream.follow(None)
-        if state is State.STREAMING or state is State.STOPPING:
+        if state not in _ON_THE_QUEUE:
+            if state is State.ENABLING:
+                self._enable_next()
+                return
+            if self.now > self.stream_ends_at and state is State.STREAMING:
+                self.stream.follow(None)
             self.stream.advance()
         self.moving = self.trajectory.advance()
         if not self.moving:

@@ -7,6 +7,7 @@ from elastiq.errors import ElastiqError
 from elastiq.hardware.bank import ServoBank
 from elastiq.hardware.buses import Buses
 from elastiq.jit import kernel
+from elastiq.motion.binding import bind
 from elastiq.robot.model import Robot
 from elastiq.service.guard import COMPLAINTS, PASSED, admit
 
@@ -50,7 +51,9 @@ def open_bank(robot: Robot, buses: Buses) -> ServoBank:
 
 
 class Outputs:
-    def __init__(self, robot: Robot, bank: ServoBank) -> None:
+    """`frame` begins with the joints that each `send` is to send."""
+
+    def __init__(self, robot: Robot, bank: ServoBank, frame: Floats) -> None:
         self._robot, self.bank = robot, bank
         servos = robot.servos
         self._coupling = np.ascontiguousarray(robot.coupling)
@@ -75,11 +78,12 @@ class Outputs:
         )
         self._sent_us = np.full(len(servos), np.nan)
         self._counts = np.zeros(len(servos), np.int64)
+        self._find_widths = bind(_pulse_widths, frame, self._coupling, self._tables, self._slack, self._widths_us)
         admit(self._widths_us, 0, self._bounds, self._sent_us, self._counts)  # compiles it before the loop starts
 
-    def send(self, joints: Floats, enabled: int) -> None:
+    def send(self, enabled: int) -> None:
         """Pulse the first `enabled` servos. Raises GuardTripped or BusFault."""
-        _pulse_widths(joints, self._coupling, self._tables, self._slack, self._widths_us)
+        self._find_widths()
         complaint, servo = admit(self._widths_us, enabled, self._bounds, self._sent_us, self._counts)
         if complaint != PASSED:
             raise GuardTripped(
