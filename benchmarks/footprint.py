@@ -2,7 +2,7 @@
 
     python -m benchmarks.footprint [service] [commands] [first_compile]
 
-Run it without SciPy, as on a Pi: Numba imports SciPy if it can. A start-up time is the quickest of some interleaved runs.
+Run it without SciPy, as on a Pi: Numba imports SciPy if it can. A start-up time is the best of interleaved runs.
 """
 
 import contextlib
@@ -65,7 +65,9 @@ def start_up(starting):
 def service(folder):
     starters = {"bare": lambda: bare_numba(folder)} | {name: lambda name=name: service_process(name) for name in ROBOTS}
     rounds = [{name: start_up(starter()) for name, starter in starters.items()} for _ in range(1 + ROUNDS)][1:]
-    figures = {name: dict(zip(("ready_s", "rss_mb"), min(each[name] for each in rounds), strict=True)) for name in starters}
+    figures = {
+        name: dict(zip(("ready_s", "rss_mb"), min(each[name] for each in rounds), strict=True)) for name in starters
+    }
     for name in ROBOTS:
         ours = figures[name] | idle(name)
         figures[name] = ours | {
@@ -107,7 +109,10 @@ def commands(folder):
         "send": ["-m", "elastiq", "send", "--to", socket, job],
         "release": ["-m", "elastiq", "release", ROBOTS[0], "--simulate"],
     }
-    with simulated_service(ROBOTS[0], "--socket", socket), patch.dict(os.environ, ELASTIQ_SIM_DIR=str(folder / "chips")):
+    with (
+        simulated_service(ROBOTS[0], "--socket", socket),
+        patch.dict(os.environ, ELASTIQ_SIM_DIR=str(folder / "chips")),
+    ):
         imports = {name: run(line, "-X", "importtime")[1].split() for name, line in lines.items()}
         rounds = [{name: run(line)[0] for name, line in lines.items()} for _ in range(ROUNDS)]
     best_s = {name: min(each[name] for each in rounds) for name in lines}

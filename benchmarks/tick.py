@@ -142,7 +142,9 @@ class Theirs:
             for index, chain in enumerate(self.chains):
                 starts[index] = chain.inverse_kinematics_frame(row[index], starts[index], **settings)
                 joints[limbs[index].columns] = chain.active_from_full(starts[index])
-            for servo, degrees in zip(self.servos, (self.robot.coupling @ joints - self.lowest_deg).tolist(), strict=True):
+            for servo, degrees in zip(
+                self.servos, (self.robot.coupling @ joints - self.lowest_deg).tolist(), strict=True
+            ):
                 servo.angle = min(max(degrees, 0.0), 180.0)
             answers.append(joints.copy())
         took_s = time.perf_counter() - began
