@@ -15,6 +15,7 @@ from elastiq.kinematics.quaternion import dot
 
 _STRIDE = 0.2  # between looks along a line in joint space
 _MOST_LOOKS = 64
+_ROUNDING = 1e-9  # of a determinant that is zero all along, as a planar arm's can be
 
 
 class _Looks(Struct):
@@ -82,6 +83,6 @@ def changes_branch(problem: Problem, work: Work, start: Table[float]) -> bool:
                 turning = turn_weight * dot(previous.angular, work.screws[j].angular)
                 looks.overlaps[6 * i + j] = dot(previous.linear, work.screws[j].linear) + turning
             previous.linear, previous.angular = screw.linear, screw.angular
-        if look and _determinant(looks.overlaps, count) < -1e-14:
+        if look and _determinant(looks.overlaps, count) < -_ROUNDING:
             return True
     return False

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,18 +12,34 @@ from elastiq.errors import InputError
 from elastiq.ik.clearance import first_overlap
 from elastiq.ik.elastic.model import BOX, CAPSULE, FLOOR
 from elastiq.ik.obstacles import Box, Capsule, Floor, Obstacle, Sphere
-from elastiq.ik.polynomial.sampling import latin_hypercube
-from elastiq.ik.problem import spread_over_ranges
+from elastiq.ik.problem import sample_joints
 from elastiq.ik.structs import Packed
-from elastiq.kinematics.chain import Chain
-from elastiq.kinematics.frames import quaternion_from_rotation, rotation_from_rpy
+from elastiq.kinematics.chain import SLIDES, Chain
+from elastiq.kinematics.frames import quaternion_from_rotation, rotation_from_quaternion, rotation_from_rpy
 
 MAX_OBSTACLES = 1000
 
 _SURVEY_POSES = 200
 _MOUNTING_SLACK_M = 1e-3
+_STILL_M = 1e-5  # a URDF that rounds its right angles wobbles by less
 _NO_TURN = (1.0, 0.0, 0.0, 0.0)
 _NO_SURVEY = np.empty((0, 0))
+
+
+class _Link(NamedTuple):
+    """The kernels' `Link`, in Python."""
+
+    start_body: int
+    start: Floats
+    end_body: int
+    end: Floats
+
+
+class _Contact(NamedTuple):
+    link: int
+    other: int
+    other_is_link: bool
+    distance: float
 
 
 class Collisions:
@@ -35,20 +51,13 @@ class Collisions:
         if len(obstacles) > MAX_OBSTACLES:
             raise InputError(f"There are {len(obstacles)} obstacles, and a solver takes {MAX_OBSTACLES} at most.")
         self._chain, self._obstacles = chain, obstacles
-        origins = list(zip(chain.link_bodies.tolist(), chain.link_frames[:, :3, 3], strict=True))
-        lengths = [_length(joint) for joint in chain.joints]
+        lengths = [math.inf if joint.kind == "prismatic" else math.hypot(*joint.xyz) for joint in chain.joints]
         kept = [i for i, length in enumerate(lengths) if length > 0.0]
         self._link_names = [chain.links[i] for i in kept]
-        # A link that ends on a turning joint's axis is wholly in the body before that joint.
-        links = [
-            (*origins[i], *(origins[i + 1] if chain.joints[i].kind == "prismatic" else _far_end(chain, i)))
-            for i in kept
-        ]
-        self._samples = spread_over_ranges(problem, latin_hypercube(*_unit_cube(chain), _SURVEY_POSES))
-        # `separation` reads a solid even for a pair of links, so there is one for every index.
-        solids = [*map(_solid, obstacles), *[_solid(Floor())] * len(links)]
-        self.problem = problem.but(links=links, solids=solids)
-        contacts = self._with_obstacles(links, link_radius)
+        self._links = [_link(chain, i) for i in kept]
+        self._samples = sample_joints(problem, _SURVEY_POSES)
+        self.problem = problem.but(links=self._links, solids=[_solid(obstacle) for obstacle in obstacles])
+        contacts = self._with_obstacles(link_radius)
         if self_collision:
             contacts += self._with_each_other([lengths[i] for i in kept], link_radius)
         self.problem = self.problem.but(contacts=contacts, contact_count=len(contacts))
@@ -61,61 +70,55 @@ class Collisions:
         name = f"link '{self._link_names[other]}'" if other_is_link else _name(self._obstacles[other], other)
         return f"link '{self._link_names[link]}' would touch {name}"
 
-    def clearances(self, q_rows: Floats, problem: Packed | None = None) -> Floats:
-        """Each contact's clearance in metres, for each row."""
-        problem = problem or self.problem
-        out = np.empty((len(q_rows), problem.fields["contact_count"]))
-        first_overlap(problem.memory, self._chain.levers_m, q_rows, out)
-        return out
+    def _survey(self, links: list[_Link], contacts: list[_Contact]) -> Floats:
+        """Each contact's clearance, over a spread of poses."""
+        problem = self.problem.but(links=links, contacts=contacts, contact_count=len(contacts))
+        clearances = np.empty((len(self._samples), len(contacts)))
+        first_overlap(problem.memory, self._chain.levers_m, self._samples, clearances)
+        return clearances
 
-    def _survey(self, links: list[Any], contacts: list[Any]) -> Floats:
-        return self.clearances(
-            self._samples, self.problem.but(links=links, contacts=contacts, contact_count=len(contacts))
-        )
-
-    def _with_obstacles(self, links: list[Any], radius: float) -> list[Any]:
+    def _with_obstacles(self, radius: float) -> list[_Contact]:
         """Every link against every obstacle, but for what no motion could mend.
 
         A link that never moves is left out. One whose first end is held too near an obstacle, as an upper arm's is
-        over the floor, is made thin enough to clear it there.
+        over the floor, is made thin enough to clear that obstacle there.
         """
-        starts = [(body, point, body, point) for body, point, _, _ in links]
-        ends = [(body, point, body, point) for _, _, body, point in links]
-        beacons = self.problem.but(solids=[_solid(Sphere(centre, 0.0)) for centre in np.eye(3) * self._chain.reach_m])
-        to_beacons = [(i, axis, False, 0.0) for i in range(2 * len(links)) for axis in range(3)]
-        beacons = beacons.but(links=starts + ends, contacts=to_beacons, contact_count=len(to_beacons))
-        drift = np.ptp(self.clearances(self._samples, beacons), axis=0).reshape(2, len(links), 3)
         contacts = [
-            (i, index, False, getattr(obstacle, "radius", 0.0))
-            for i in np.flatnonzero(drift.max(axis=(0, 2)) > 1e-9)
+            _Contact(i, index, False, getattr(obstacle, "radius", 0.0))
+            for i, link in enumerate(self._links)
+            if _moves(self._chain, link.start_body, link.start) or _moves(self._chain, link.end_body, link.end)
             for index, obstacle in enumerate(self._obstacles)
         ]
-        room = self._survey(starts, contacts)
-        held = (np.ptp(room, axis=0) < 1e-9) & (room[0] < radius + 1e-9) & (room[0] > -_MOUNTING_SLACK_M)
+        room = self._survey([_Link(*link[:2], *link[:2]) for link in self._links], contacts)
+        held = (np.ptp(room, axis=0) < _STILL_M) & (room[0] < radius + _STILL_M) & (room[0] > -_MOUNTING_SLACK_M)
         radii = np.where(held, room[0] / 2.0 - _MOUNTING_SLACK_M, radius)
-        return [(*contact[:3], contact[3] + link_radius) for contact, link_radius in zip(contacts, radii, strict=True)]
+        return [each._replace(distance=each.distance + own) for each, own in zip(contacts, radii, strict=True)]
 
-    def _with_each_other(self, lengths: list[float], radius: float) -> list[Any]:
+    def _with_each_other(self, lengths: list[float], radius: float) -> list[_Contact]:
         """Every pair of links, but for those that the chain itself holds together."""
-        pairs = itertools.combinations(range(len(lengths)), 2)
         contacts = [
-            (far, near, True, 2.0 * radius) for near, far in pairs if sum(lengths[near + 1 : far]) > 2.0 * radius
+            _Contact(far, near, True, 2.0 * radius)
+            for near, far in itertools.combinations(range(len(lengths)), 2)
+            if sum(lengths[near + 1 : far]) > 2.0 * radius
         ]
-        can_part = self._survey(self.problem.fields["links"], contacts).max(axis=0) > 0.0
-        return list(itertools.compress(contacts, can_part))
+        return list(itertools.compress(contacts, self._survey(self._links, contacts).max(axis=0) > 0.0))
 
 
-def _unit_cube(chain: Chain) -> tuple[Floats, Floats]:
-    return np.zeros_like(chain.lower), np.ones_like(chain.lower)
+def _link(chain: Chain, i: int) -> _Link:
+    """Link i ends where joint i sits on it or, if that joint slides, at the link that it carries."""
+    body, frame = chain.link_bodies[i], chain.link_frames[i]
+    if chain.joints[i].kind == "prismatic":
+        return _Link(body, frame[:3, 3], chain.link_bodies[i + 1], chain.link_frames[i + 1][:3, 3])
+    return _Link(body, frame[:3, 3], body, (frame @ [*chain.joints[i].xyz, 1.0])[:3])
 
 
-def _length(joint: Any) -> float:
-    """The most that a joint's origin and its own travel can put between two link origins."""
-    return math.hypot(*joint.xyz) + (math.inf if joint.kind == "prismatic" else 0.0)
-
-
-def _far_end(chain: Chain, i: int) -> tuple[int, Floats]:
-    return chain.link_bodies[i], (chain.link_frames[i] @ [*chain.joints[i].xyz, 1.0])[:3]
+def _moves(chain: Chain, body: int, point: Floats) -> bool:
+    """A point of a body is still if it lies on the axis of every joint below it, and none of those slides."""
+    for mount in chain.mounts[:body][::-1]:
+        if mount[SLIDES] or math.hypot(point[0], point[1]) > _STILL_M:
+            return True
+        point = mount[:3] + rotation_from_quaternion(mount[3:7]) @ point
+    return False
 
 
 def _solid(obstacle: Obstacle) -> tuple[Any, ...]:

@@ -12,6 +12,7 @@ from elastiq.errors import InputError
 from elastiq.ik.boundary import entry_point
 from elastiq.ik.elastic.model import AXIS, MAX_SUMS, PITCH, POSE, POSITION, Problem
 from elastiq.ik.limits import LinearLimit
+from elastiq.ik.polynomial.sampling import latin_hypercube
 from elastiq.ik.search import MANNERS, run
 from elastiq.ik.structs import Packed
 from elastiq.kinematics.chain import DRIVER, MAX_MOVING_JOINTS, MULTIPLIER, SLIDES, Chain
@@ -21,6 +22,7 @@ GOAL_DIMENSIONS = {POSITION: 3, PITCH: 4, AXIS: 5, POSE: 6}
 MAX_STARTS = 1000
 
 _MARGIN = 0.999  # of a tolerance, so that anyone else's rounding agrees that it is met
+_INSET = 1e-10  # the same for a limit on a sum
 
 
 @functools.cache
@@ -99,7 +101,8 @@ def _gather_limits(
         else:
             length = math.hypot(*weights)
             padded = np.pad(weights / length, (0, MAX_MOVING_JOINTS - len(weights)))
-            sums.append((limit.lower / length, limit.upper / length, padded))
+            inset = min(_INSET, (limit.upper - limit.lower) / length / 2.0)
+            sums.append((limit.lower / length + inset, limit.upper / length - inset, padded))
     if len(sums) > MAX_SUMS:
         raise InputError(f"There are {len(sums)} limits on sums of joints, and a solver takes {MAX_SUMS} at most.")
     return lower, upper, sums
@@ -118,8 +121,11 @@ def _travel(lower: float, upper: float, repeats: bool) -> tuple[float, float, fl
     return lower, upper, math.tau - span if repeats else math.inf, middle, span
 
 
-def spread_over_ranges(problem: Packed, fractions: Floats) -> Floats:
-    """Joint values from fractions of the ranges, each of which counts one turn at most."""
-    joints = problem.table("joints")
-    values: Floats = joints["middle"] + (fractions - 0.5) * joints["span"]
-    return values
+def sample_joints(problem: Packed, count: int) -> Floats:
+    """Joint values spread over the ranges, of one turn at most, and as far as possible within the limits on sums."""
+    joints, sums = problem.table("joints"), problem.table("sums")
+    lower = joints["middle"] - joints["span"] / 2.0
+    q = latin_hypercube(lower, lower + joints["span"], count * (4 if len(sums) else 1))
+    values = q @ sums["weights"][:, : len(joints)].T
+    excess = np.maximum(np.maximum(sums["lower"] - values, values - sums["upper"]), 0.0).sum(axis=1)
+    return q[np.argsort(excess, kind="stable")[:count]]

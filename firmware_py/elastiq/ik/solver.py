@@ -21,7 +21,6 @@ from elastiq.ik.obstacles import Obstacle
 from elastiq.ik.polynomial.cells import with_cells
 from elastiq.ik.problem import GOALS, kernel, pack_problem
 from elastiq.ik.search import DESCRIBE, QUICK, REFUSED, SEARCH, SETTLE, TRACK
-from elastiq.ik.structs import Packed
 from elastiq.ik.targets import refusal, target_array
 from elastiq.kinematics.chain import Chain, as_floats
 
@@ -148,7 +147,7 @@ class Solver:
         pose, nearest = as_floats(pose, "pose"), np.empty((1, self._joint_count))
         if self._run(self._memory, SETTLE, pose[None], self._start(start)[None], nearest) < 0:
             return str(refusal(pose, "The target"))
-        return str(self._diagnosis.unreachable(pose, nearest[0]))
+        return str(self._diagnosis.unreachable(pose, nearest[0], any_branch=False))
 
     def history(self, target: ArrayLike, start: ArrayLike | None = None) -> "History":
         """The links' poses and distortions, sweep by sweep: from `start`, or from the first start that succeeds."""
@@ -195,7 +194,7 @@ class Solver:
         if status < 0:
             raise refusal(target, "The target")
         if status == 0:
-            raise self._diagnosis.unreachable(row[0], out[0, :-1].copy())
+            raise self._diagnosis.unreachable(row[0], out[0, :-1].copy(), any_branch=True)
         return out[0, :-1].copy()
 
     def _prepare(self) -> None:

@@ -77,7 +77,11 @@ def test_solves_the_patents_arm_and_keeps_its_constraints(relaxation):
 @each_relaxation
 @pytest.mark.parametrize(
     ("goal", "axes", "fixed"),
-    [("position", (Z, Y, Y), np.s_[:, 3, 2]), ("pitch", (Z, Y, Y, Y), np.s_[:, 2, 2]), ("axis", (Z, Y, Y, X, Y), np.s_[:, :, 2])],
+    [
+        ("position", (Z, Y, Y), np.s_[:, 3, 2]),
+        ("pitch", (Z, Y, Y, Y), np.s_[:, 2, 2]),
+        ("axis", (Z, Y, Y, X, Y), np.s_[:, :, 2]),
+    ],
 )
 def test_leaves_the_end_link_what_the_goal_leaves_free(relaxation, goal, axes, fixed):
     chain = serial_chain(*turning(*axes))
@@ -123,7 +127,9 @@ def test_an_obstacle_pushes_the_links_aside(relaxation):
     start = np.array([0.0, 0.5, 0.1, 0.7, 0.2])
     target, elbow = frames(chain, start)[[-1, 4], :3, 3]
     ball = Sphere(elbow + np.array([0.004, 0.015, 0.0]), 0.02)
-    history = solver(chain, relaxation, goal="position", obstacles=[ball, Floor()], link_radius=0.005).history(target, start)
+    history = solver(chain, relaxation, goal="position", obstacles=[ball, Floor()], link_radius=0.005).history(
+        target, start
+    )
     assert history.solved  # from this one start, so by being pushed and not by luck
     assert history.distortions().obstacle[0].max() > 0.05
     origins = frames(chain, history.q)[:, :3, 3]

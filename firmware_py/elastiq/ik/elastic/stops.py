@@ -6,6 +6,8 @@ the directions that leave it there. Nothing is clipped afterwards, so the other 
 
 import math
 
+import numpy as np
+
 from elastiq.ik.elastic.model import Problem, Work
 from elastiq.ik.structs import Table
 from elastiq.jit import step
@@ -62,13 +64,13 @@ def worst_stop(problem: Problem, work: Work, wraps: int) -> tuple[int, float]:
 
 
 @step()
-def hold(problem: Problem, work: Work, index: int, bound: float, held: int) -> tuple[bool, Vector, Vector]:
+def hold(problem: Problem, work: Work, index: int, bound: float, held: np.intp) -> tuple[bool, Vector, Vector]:
     """Hold stop `index` at `bound`, after `held` others. Returns whether it could, and how far that moves the tip.
 
     With u the stop's weights made orthonormal to those already held, the forced step gains the multiple of u that
     meets the bound, and the screws S become S (I - u u^T).
     """
-    count, u = problem.joint_count, work.held[held].weights
+    count, u = problem.joint_count, work.held[int(held)].weights
     for j in range(count):
         u[j] = work.stops[index - count].weights[j] if index >= count else 1.0 if j == index else 0.0
     shortfall = bound - weighted_sum(u, work.forced, count)

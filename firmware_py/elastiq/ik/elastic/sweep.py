@@ -13,6 +13,8 @@ the chain is soft far from an answer and rigid near one. This is a damped Gauss-
 
 import math
 
+import numpy as np
+
 from elastiq.ik.elastic.contacts import feel_contacts
 from elastiq.ik.elastic.goals import felt_turn, goal_gap
 from elastiq.ik.elastic.links import seat_links
@@ -111,7 +113,7 @@ def sweep(problem: Problem, work: Work, manner: Manner, stretch: Vector, bend: V
     """Move `work.q` to where the springs balance, holding any stop in the way. Returns the longest share."""
     measure_screws(problem, work)
     stretch = scale(stretch, problem.per_metre)
-    held, longest = 0, 0.0
+    held, longest = np.intp(0), 0.0  # a plain 0 would compile `hold` twice
     while True:
         force, torque, _ = balance(problem, work, stretch, bend, compliance + _LEAST_COMPLIANCE)
         longest = 0.0

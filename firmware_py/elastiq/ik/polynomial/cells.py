@@ -1,7 +1,7 @@
 """The hybrid's first guesses: target space is cut into cells, and each has a few polynomials, one for each branch.
 
 One polynomial over the whole workspace averages an arm's branches and suits none. Within a small cell, and on one
-branch, the joints are a smooth function of the target, and degree 1 is enough to put the elastic solver two or three
+branch, the joints are a smooth function of the target, and degree 1 is enough to put the elastic solver one or two
 sweeps from the answer.
 """
 
@@ -15,12 +15,12 @@ from elastiq.arrays import Floats, Ints
 from elastiq.ik.elastic.model import FEATURES, PITCH, POSE, Split
 from elastiq.ik.guesses import AZIMUTH, TWIST
 from elastiq.ik.polynomial import store
-from elastiq.ik.polynomial.sampling import latin_hypercube
-from elastiq.ik.problem import GOAL_DIMENSIONS, kernel, spread_over_ranges
+from elastiq.ik.problem import GOAL_DIMENSIONS, kernel, sample_joints
 from elastiq.ik.search import DESCRIBE, EXPLORE
 from elastiq.ik.structs import Packed, layout
 from elastiq.jit import source_hash
 from elastiq.kinematics.chain import DRIVER, MULTIPLIER, Chain
+from elastiq.kinematics.frames import rotation_from_quaternion
 
 BRANCHES = 6
 SAMPLES_PER_CELL = 32
@@ -50,7 +50,7 @@ def _fit(problem: Packed, chain: Chain) -> store.Arrays:
     spins = _spins(problem, chain)
     dimensions = min(len(chain.joint_names), GOAL_DIMENSIONS[problem.fields["goal"]]) - int(spins.sum())
     depth = max(DEPTHS[max(dimensions, 0)] - len(chain.mounts) // 11, 1)  # a long chain's sweeps take longer
-    q = _samples(problem, SAMPLES_PER_CELL << depth)
+    q = sample_joints(problem, SAMPLES_PER_CELL << depth)
     poses, x = chain.poses(q), np.empty((len(q), FEATURES))
     kernel()(problem.memory, DESCRIBE, poses, None, x)
     features, thresholds, members = _split(x * ~spins.any(axis=0), depth)
@@ -64,22 +64,13 @@ def _fit(problem: Packed, chain: Chain) -> store.Arrays:
 def _spins(problem: Packed, chain: Chain) -> Floats:
     """[joint, feature]: 1 where a joint turns exactly as the feature does, so that no cell need be spent on either."""
     mounts, goal = chain.mounts[:-1], problem.fields["goal"]
-    upright = np.allclose(mounts[0, 4:6], 0.0, atol=1e-4) or np.allclose(mounts[0, 3::3][:2], 0.0, atol=1e-4)
+    upright = abs(rotation_from_quaternion(mounts[0, 3:7])[2, 2]) > 0.9999
     spins = np.zeros((len(chain.joint_names), FEATURES))
     for k, feature, applies in (0, AZIMUTH, goal != PITCH or upright), (-1, TWIST, goal == POSE and len(mounts) > 1):
         j = int(mounts[k, DRIVER])
         alone = mounts[k, MULTIPLIER] == 1.0 and np.count_nonzero(mounts[:, DRIVER] == j) == 1
         spins[j, feature] = applies and alone and math.isfinite(problem.table("joints")["dead_zone"][j])
     return spins
-
-
-def _samples(problem: Packed, count: int) -> Floats:
-    """Joint values spread over all that the limits allow."""
-    joints, sums = problem.fields["joint_count"], problem.table("sums")
-    q = spread_over_ranges(problem, latin_hypercube(np.zeros(joints), np.ones(joints), count * (4 if len(sums) else 1)))
-    values = q @ sums["weights"][:, :joints].T
-    excess = np.maximum(np.maximum(sums["lower"] - values, values - sums["upper"]), 0.0).sum(axis=1)
-    return q[np.argsort(excess, kind="stable")[:count]]
 
 
 def _split(x: Floats, depth: int) -> tuple[Ints, Floats, Ints]:

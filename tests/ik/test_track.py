@@ -1,0 +1,65 @@
+"""The path-following calls that the planner and the control loop use."""
+
+import math
+
+import numpy as np
+import pytest
+
+from elastiq import Solver
+from tests.ik import robots
+
+
+def line(solver, start, shift, count):
+    poses = np.repeat(solver.chain.poses([start]), count, axis=0)
+    poses[:, :3] += np.outer(np.linspace(0.0, 1.0, count), shift)
+    return poses
+
+
+def test_a_path_is_followed_smoothly_and_polished():
+    solver, start = Solver(robots.panda()), np.array([0.0, 0.2, 0.1, -2.0, 0.1, 2.0, 0.5])
+    poses, out = line(solver, start, (0.05, 0.1, 0.1), 500), np.empty((500, 7))
+    assert solver.track(poses, start[None], out) == 500
+    assert abs(robots.tip_poses(solver.chain, out)[:, :3, 3] - poses[:, :3]).max() < 2e-9
+    assert abs(np.diff(out, 2, axis=0)).max() < 1e-5
+    again = out + 0.001
+    assert solver.track(poses, again, again) == 500
+    np.testing.assert_allclose(again, out, atol=0.005)
+
+
+def test_tracking_stops_at_the_edge_of_reach_and_says_why():
+    solver, start = Solver(robots.hobby_arm(), "position"), np.array([0.0, 0.5, 1.0, 0.5])
+    poses, out = line(solver, start, (0.3, 0.0, 0.0), 100), np.full((100, 4), 7.0)
+    within = np.linalg.norm(poses[:, :3] - (0.0, 0.0, 0.07), axis=1) <= 0.33
+    solved = solver.track(poses, start[None], out)
+    assert solved == within.sum()
+    assert (out[solved:] == 7.0).all()
+    assert "out of reach by" in solver.explain(poses[solved], out[solved - 1])
+
+
+def test_tracking_neither_wraps_nor_changes_branch_at_a_limit():
+    chain = robots.serial([(robots.ZERO, robots.ZERO, robots.Z, -math.pi, math.pi)], robots.X)
+    solver, angles = Solver(chain, "position"), np.arange(3.0, 3.3, 0.02)[:, None]
+    poses, out = chain.poses(angles), np.empty_like(angles)
+    assert solver.track(poses, angles[:1], out) == 8
+    assert "range of joint 'j1' would be passed by 1.1 degrees" in solver.explain(poses[8], out[7])
+    assert solver.solve(poses[8, :3], out[7])[0] == pytest.approx(3.16 - math.tau, abs=1e-4)
+
+
+def test_a_straight_arm_buckles_when_pushed_along_its_length():
+    solver, upright = Solver(robots.hobby_arm(), "pitch"), np.zeros(4)
+    poses, out = line(solver, upright, (0.0, 0.0, -0.05), 200), np.empty((200, 4))
+    assert solver.track(poses, upright[None], out) == 200
+    assert abs(np.diff(out, axis=0)).max() < 0.2
+
+
+def test_a_pose_of_nan_is_not_solved_and_wrong_arrays_are_refused():
+    solver, start = Solver(robots.ur5()), np.full((1, 6), 0.5)
+    for column in range(7):
+        pose = solver.chain.poses(start)
+        pose[0, column] = math.nan
+        assert solver.track(pose, start, start) == 0
+    assert (start == 0.5).all()
+    pose = solver.chain.poses(start)
+    for arguments in (pose.astype("f4"), start, start), (pose, start[:, :5], start), (pose, start, start[:0]):
+        with pytest.raises(ValueError, match="float64 rows"):
+            solver.track(*arguments)
