@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import elastiq
-from elastiq.kinematics.frames import link_poses, unit_axis
+from elastiq.kinematics.frames import joint_transform, link_poses, unit_axis
 
 RESTARTS = 100
 
@@ -43,8 +43,6 @@ class Peer:
 
 def roboticstoolbox(case):
     from roboticstoolbox import ET, ETS
-
-    from elastiq.kinematics.frames import joint_transform
 
     steps = []
     for joint in case.chain.joints:
@@ -93,7 +91,7 @@ def optik(case):
         result = robot.ik(config, target, start)
         return result and result[0]
 
-    return Peer(solve, lambda target, start: (target.tolist(), start.tolist()), most_targets=300)
+    return Peer(solve, lambda target, start: (target.tolist(), start.tolist()), most_targets=200)
 
 
 def ikpy_chain(case):
@@ -110,7 +108,7 @@ def ikpy(case):
             chain.inverse_kinematics_frame(target, start, orientation_mode=mode)
         ),
         lambda target, start: (target, chain.active_to_full(start, np.zeros(len(chain.links)))),
-        most_targets=5,
+        most_targets=4,
     )
 
 
@@ -167,7 +165,7 @@ def ik_geo(case):
         return np.linalg.norm(np.cross(axes[i], axes[j])) < 1e-6
 
     if len(axes) == 3 and case.goal == "position" and parallel(1, 2):  # give it a spherical wrist at the tip
-        wrist = np.eye(3)[[0, 1, 0]]
+        wrist = np.eye(3)[[2, 1, 0]]
         robot = Robot.spherical_two_parallel(np.vstack([axes, wrist]), np.vstack([offsets, np.zeros((3, 3))]))
     elif len(axes) == 6 and parallel(1, 2) and parallel(2, 3):  # move the last two joints to where their axes meet
         along = np.linalg.lstsq(axes[4:].T, offsets[5], rcond=None)[0]

@@ -56,11 +56,12 @@ def urdf_of(chain):
 
     parts = [f'<link name="{link}"/>' for link in chain.links]
     for joint in chain.joints:
-        motion = f'<axis xyz="{words(joint.axis)}"/><limit lower="{joint.lower}" upper="{joint.upper}" effort="1" velocity="1"/>'
-        parts.append(
-            f'<joint name="{joint.name}" type="{joint.kind}"><parent link="{joint.parent}"/><child link="{joint.child}"/>'
-            f'<origin xyz="{words(joint.xyz)}" rpy="{words(joint.rpy)}"/>{motion * (joint.kind != "fixed")}</joint>'
-        )
+        tags = f'<parent link="{joint.parent}"/><child link="{joint.child}"/>'
+        tags += f'<origin xyz="{words(joint.xyz)}" rpy="{words(joint.rpy)}"/>'
+        if joint.kind != "fixed":
+            tags += f'<axis xyz="{words(joint.axis)}"/>'
+            tags += f'<limit lower="{joint.lower}" upper="{joint.upper}" effort="1" velocity="1"/>'
+        parts.append(f'<joint name="{joint.name}" type="{joint.kind}">{tags}</joint>')
     return f'<robot name="chain">{"".join(parts)}</robot>'
 
 

@@ -165,6 +165,9 @@ def test_any_array_like_works_without_recompiling():
     for form in [*forms, pickle.loads(pickle.dumps(target)), np.ma.array(target)]:
         for start in q, q.tolist(), q.astype("f4"), np.repeat(q, 2)[::2]:
             np.testing.assert_allclose(solver.solve(form, start), q, atol=1e-4)
+    leg, pose = solver_for("quadruped leg"), robots.quadruped_leg().forward([0.1, 0.5, -1.5])
+    for form in pose[:3, 3], pose[2::-1, 3].copy()[::-1], tuple(pose[:3, 3]):
+        assert np.array_equal(leg.solve(form), leg.solve(pose))
     assert len(run.signatures) == 1
 
 

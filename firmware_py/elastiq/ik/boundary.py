@@ -15,7 +15,7 @@ from numba.core import cgutils
 from elastiq.ik.structs import KERNELS_ONLY, Item, Pointer, Struct, Table, in_kernels
 from elastiq.jit import step
 
-_C_ORDER_AND_ALIGNED = 0x101
+ANY_ORDER, C_ORDER = 0x100, 0x101  # NumPy's flags; both ask for aligned items
 _NUMPY_DOUBLE = 12
 
 
@@ -27,26 +27,39 @@ class ArrayHeader(Struct):
     data: Table[float]
     dimensions: np.int32
     shape: Table[int]
-    strides: int
+    strides: Table[int]  # in bytes
     base: int
     item_type: int
     flags: np.int32
 
 
 def entry_point(kernel: Callable[..., Any], arguments: int) -> Callable[..., Any]:
-    """Compile or load a kernel that takes any Python objects as `ArrayHeader`s, and return it without its dispatcher."""
+    """Compile or load a kernel that takes any Python objects as `ArrayHeader`s. Returns it with no dispatcher."""
     return cast(Callable[..., Any], cast(Any, kernel).compile((Pointer(ArrayHeader),) * arguments))
 
 
 @step(forceinline=True)
-def dimensions_of(candidate: ArrayHeader, reference: ArrayHeader) -> int:
-    """How many dimensions `candidate` has if it is a plain array in C order with `reference`'s items, or else 0.
+def dimensions_of(candidate: ArrayHeader, reference: ArrayHeader, order: int) -> int:
+    """How many dimensions `candidate` has if it is a plain array of `reference`'s items in that order, or else 0.
 
     `candidate` may be any object: nothing past its type is read unless that type is an array's.
     """
     if candidate.python_type != reference.python_type or candidate.item_type != reference.item_type:
         return 0
-    return int(candidate.dimensions) if candidate.flags & _C_ORDER_AND_ALIGNED == _C_ORDER_AND_ALIGNED else 0
+    return int(candidate.dimensions) if candidate.flags & order == order else 0
+
+
+@step(forceinline=True)
+def in_c_order(array: ArrayHeader, spare: Table[float]) -> Table[float]:
+    """The items of a vector or matrix: where they lie or, for a slice such as `pose[:3, 3]`, gathered in `spare`."""
+    if array.flags & C_ORDER == C_ORDER:
+        return array.data
+    last = array.dimensions - 1
+    for row in range(array.shape[0] if last else 1):
+        for column in range(array.shape[last]):
+            offset = row * array.strides[0] + column * array.strides[last]
+            spare[row * array.shape[last] + column] = array.data[offset >> 3]
+    return spare
 
 
 def _python_call(returns: Any, emit: Callable[..., Any]) -> Callable[[Item], Item]:

@@ -3,8 +3,11 @@
 import math
 
 from elastiq.ik.boundary import (
+    ANY_ORDER,
+    C_ORDER,
     ArrayHeader,
     dimensions_of,
+    in_c_order,
     integer_of,
     is_none,
     new_array,
@@ -26,7 +29,7 @@ from elastiq.kinematics.quaternion import dot, subtract
 # Tasks. Those up to CHECK relax once from the start, in the manner with that number in MANNERS.
 TRACK, FOLLOW, EXPLORE, PERSIST, SETTLE, CHECK, SEARCH, QUICK, DESCRIBE = range(9)
 MANNERS = [
-    # sweeps, patience, gain, softness, softening, step, wraps, polishes
+    # Manner's fields: sweeps, patience, gain, softness, softening, step, wraps, polishes
     (100, 8, 0.9, 0.02, 1.0, 0.35, False, True),
     (100, 8, 0.9, 0.02, 1.0, 0.35, False, False),
     (30, 1, 0.64, 0.03, 1.0, 3.0, True, False),
@@ -106,17 +109,17 @@ def run(
     problem, task = view(Problem, packed.data), integer_of(task_number)
     count, has_start, quick = problem.joint_count, not is_none(starts), task == QUICK
     if quick:
-        dimensions = dimensions_of(targets, packed)
+        dimensions = dimensions_of(targets, packed, ANY_ORDER)
         is_matrix = dimensions == 2 and targets.shape[0] == 4 and targets.shape[1] == 4
         if not (is_matrix or (dimensions == 1 and targets.shape[0] == 3)):
             return new_none()
-        if has_start and not (dimensions_of(starts, packed) == 1 and starts.shape[0] == count):
+        if has_start and not (dimensions_of(starts, packed, C_ORDER) == 1 and starts.shape[0] == count):
             return new_none()
         rows, width, start_rows, out_width = 1, 16 if is_matrix else 3, 1, count
     else:
-        if dimensions_of(targets, packed) != 2 or dimensions_of(out, packed) != 2:
+        if dimensions_of(targets, packed, C_ORDER) != 2 or dimensions_of(out, packed, C_ORDER) != 2:
             return new_integer(REFUSED)
-        if has_start and (dimensions_of(starts, packed) != 2 or starts.shape[1] != count):
+        if has_start and (dimensions_of(starts, packed, C_ORDER) != 2 or starts.shape[1] != count):
             return new_integer(REFUSED)
         rows, width, out_width = targets.shape[0], targets.shape[1], out.shape[1]
         start_rows = starts.shape[0] if has_start else 1
@@ -127,10 +130,11 @@ def run(
 
     work = scratch(Work)
     thread = release_gil() if rows > _QUICK_ROWS or task == SEARCH else 0
+    numbers = in_c_order(targets, work.step)
     results, solved_rows = work.best if quick else out.data, 0
     for row in range(rows):
         result, start = skip(results, row * out_width), work.q
-        sound = read_target(problem, skip(targets.data, row * width), width, work.target)
+        sound = read_target(problem, skip(numbers, row * width), width, work.target)
         if has_start:
             start = skip(starts.data, row * count) if start_rows > 1 or row == 0 else skip(result, -out_width)
             for j in range(count):

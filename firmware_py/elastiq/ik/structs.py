@@ -43,10 +43,14 @@ class Table(Protocol[Item]):
     def __setitem__(self, index: int, item: Item) -> None: ...
 
 
+def _origin(annotation: Any) -> Any:
+    return get_origin(annotation)
+
+
 @functools.cache
 def layout(annotation: Any) -> np.dtype[Any]:
     """The NumPy type with the same bytes as a struct, or as one of its fields."""
-    origin, arguments = get_origin(annotation), get_args(annotation)
+    origin, arguments = _origin(annotation), get_args(annotation)
     if origin is Annotated:
         return np.dtype((layout(get_args(arguments[0])[0]), (arguments[1],)))
     if origin is Table:
@@ -55,7 +59,7 @@ def layout(annotation: Any) -> np.dtype[Any]:
         return np.dtype((layout(arguments[0]), (len(arguments),)))
     if isinstance(annotation, _StructClass):
         return np.dtype([(name, layout(field)) for name, field in annotation.__annotations__.items()], align=True)
-    return np.dtype(annotation)
+    return cast("np.dtype[Any]", np.dtype(annotation))
 
 
 class Packed:
@@ -69,7 +73,7 @@ class Packed:
         self.memory: Floats = np.zeros(layout(struct).itemsize // 8)
         record = self.memory.view(layout(struct))
         for name, value in fields.items():
-            if get_origin(annotation := struct.__annotations__[name]) is Table:
+            if _origin(annotation := struct.__annotations__[name]) is Table:
                 fields[name] = table = np.ascontiguousarray(value, layout(get_args(annotation)[0]))
                 value = table.ctypes.data
             record[name] = value
@@ -85,13 +89,13 @@ class Packed:
 class Pointer(types.Type):  # type: ignore[misc]
     """Numba's type for a struct and, as in C, for a table of them."""
 
-    def __init__(self, struct: type[Struct]) -> None:
+    def __init__(self, struct: _StructClass) -> None:
         self.struct = struct
         super().__init__(f"{struct.__module__}.{struct.__name__}*")
 
 
 def _numba_type(annotation: Any) -> Any:
-    origin, arguments = get_origin(annotation), get_args(annotation)
+    origin, arguments = _origin(annotation), get_args(annotation)
     if origin is Annotated:
         return _numba_type(arguments[0])
     if origin is Table:
@@ -131,7 +135,7 @@ def _field_address(builder: Any, pointer: Pointer, address: Any, name: str, targ
 def _get_field(context: Any, builder: Any, pointer: Pointer, address: Any, name: str) -> Any:
     annotation = pointer.struct.__annotations__[name]
     value_type = context.get_value_type(_numba_type(annotation))
-    if get_origin(annotation) is Annotated or isinstance(annotation, _StructClass):
+    if _origin(annotation) is Annotated or isinstance(annotation, _StructClass):
         return _field_address(builder, pointer, address, name, value_type)
     return builder.load(_field_address(builder, pointer, address, name, value_type.as_pointer()))
 
@@ -173,7 +177,7 @@ def _scratch(_: Any, struct: Any) -> Any:
 
 def in_kernels(definition: Callable[..., Any]) -> Callable[[Item], Item]:
     """Replace a function, which only gives its types and its meaning, with a Numba intrinsic."""
-    return lambda _: cast(Item, extending.intrinsic(definition))
+    return lambda _: extending.intrinsic(definition)
 
 
 @in_kernels(_view)

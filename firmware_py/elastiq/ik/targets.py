@@ -1,5 +1,7 @@
 """Targets as callers give them, made into rows for the kernel; and what is wrong with those that it refuses."""
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -25,10 +27,10 @@ def target_array(targets: ArrayLike, goal: str, many: bool) -> Floats:
 
 
 def refusal(target: Floats, name: str) -> InputError:
-    """Why the kernel would not take a target of the right shape, or else the start that came with it."""
+    """Why the kernel would not take a target of the right shape."""
     if not np.isfinite(target).all():
         return InputError(f"{name} holds NaN or infinity. Give finite numbers.")
-    if np.linalg.norm(target[:3, 3] if target.ndim == 2 else target[:3]) > MAX_MAGNITUDE:
+    if math.hypot(*(target[:3, 3] if target.ndim == 2 else target[:3])) > MAX_MAGNITUDE:
         return InputError(f"{name} is more than {MAX_MAGNITUDE:g} m away. Give it in metres.")
     if target.ndim == 2 and not np.allclose(target[3], (0.0, 0.0, 0.0, 1.0), atol=1e-4):
         return InputError(f"{name} must end with the row 0 0 0 1, but ends with {target[3]}. Is it transposed?")

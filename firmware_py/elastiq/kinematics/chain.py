@@ -53,7 +53,7 @@ class Chain:
         for joint in self.joints:
             if joint.name in tree.free_joints:
                 raise InputError(
-                    f"Joint '{joint.name}' is floating or planar, which no motor drives. Use '{joint.child}' as the base."
+                    f"Joint '{joint.name}' is floating or planar, so no motor drives it. Use base='{joint.child}'."
                 )
         by_name = {joint.name: joint for joint in tree.joints}
         on_chain = {joint.name for joint in self.moving_joints}

@@ -60,7 +60,7 @@ def quaternion_from_rotation(rotation: Floats) -> Floats:
         [yx - xy, xz + zx, yz + zy, 1.0 - xx - yy + zz],
     ]
     row = outer[max(range(4), key=lambda index: outer[index][index])]
-    return np.array(row) / math.hypot(*row)
+    return np.array([part / math.hypot(*row) for part in row])
 
 
 def rotation_from_quaternion(quaternion: Floats) -> Floats:
@@ -79,7 +79,7 @@ def unit_axis(joint: Joint) -> Floats:
     length = math.hypot(*joint.axis)
     if not 0.0 < length < math.inf:
         raise InputError(f"Joint '{joint.name}' has the axis {joint.axis}. Give it a direction, such as 0 0 1.")
-    return np.array(joint.axis, dtype=np.float64) / length
+    return np.array([part / length for part in joint.axis])
 
 
 def joint_transform(joint: Joint, value: float) -> Floats:

@@ -72,7 +72,7 @@ def _bend_of_tool_axis(problem: Problem, work: Work) -> Vector:
 
 @step(forceinline=True)
 def _hinge(problem: Problem, work: Work) -> Vector:
-    """z x tool axis, of unit length. An upright tool tilts on the most level joint, to the side that the target does."""
+    """z x tool axis, of unit length. An upright tool tilts on the most level joint, the way that the target leans."""
     x, y = -work.tip.axis[1], work.tip.axis[0]
     if x * x + y * y < _UPRIGHT * _UPRIGHT:
         x, y = _UPRIGHT, 0.0

@@ -138,7 +138,7 @@ def sweep(problem: Problem, work: Work, manner: Manner, stretch: Vector, bend: V
 
 @step(forceinline=True)
 def _buckle(problem: Problem, work: Work) -> None:
-    """A straight chain pushed along its length has no reason to bend either way. Nudge it towards its ranges' middles."""
+    """A straight chain pushed along its length has no reason to bend either way. Nudge it towards mid-range."""
     for j in range(problem.joint_count):
         joint = problem.joints[j]
         work.q[j] += math.copysign(1e-3 * joint.span / (1.0 + j), joint.middle - work.q[j])
