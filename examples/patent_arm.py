@@ -8,7 +8,6 @@ It gives no lengths, and only the second joint's range.
 
 import math
 import sys
-from pathlib import Path
 
 import numpy as np
 
@@ -50,9 +49,9 @@ def main() -> None:
         miss_mm = 1000 * math.dist(arm.forward(history.q)[:3, 3], target[:3, 3])
         print(f"{relaxation:12} {history.sweeps:6} {total[1]:24.2f} {total[-1]:15.1e} {miss_mm:9.3f} mm")
     if len(sys.argv) > 1:
-        from elastiq.view.plots_solve import plot_relaxation
+        from elastiq.view.plots_solve import relaxation_figure
 
-        plot_relaxation(histories["force"], Path(sys.argv[1]))
+        relaxation_figure(histories["force"]).savefig(sys.argv[1])
 
 
 if __name__ == "__main__":

@@ -6,9 +6,10 @@ from typing import Annotated
 
 import typer
 
-from elastiq.cli.options import BaseLink, LimbName, RobotOrUrdf, TipLink
+from elastiq.cli.options import BaseLink, LimbName, PlotFile, RobotOrUrdf, TipLink
 from elastiq.cli.progress import progress_bar
 from elastiq.errors import InputError
+from elastiq.pictures import require_picture, save_picture
 
 _SWEEP_DEGREE = 6
 _PUBLISHED_DEGREE = 5
@@ -46,6 +47,7 @@ def command(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Where to save the model. Default: NAME.model, here.")
     ] = None,
+    plot: PlotFile = None,
 ) -> None:
     """Fit a polynomial model of the inverse kinematics, report how far its tip misses, and save it."""
     from elastiq.cli.mechanism import open_mechanism
@@ -60,6 +62,8 @@ def command(
     mechanism = open_mechanism(robot, limb, tip, base)
     output = output or Path(f"{mechanism.name}.model")
     require_replaceable(output)
+    if plot:
+        require_picture(plot)
 
     from elastiq.cli import fit_report
     from elastiq.ik.polynomial.model import PolynomialModel
@@ -70,13 +74,13 @@ def command(
     goal = goal or ("pose" if published else mechanism.limb.goal if mechanism.limb else None)
     task = Task(mechanism.chain, goal, mechanism.limits)
     print(f"{mechanism.name}: {len(task.middle)} joints to '{task.chain.tip}', goal {task.goal}, recipe {recipe}")
+    top = degree if degree is not None else _SWEEP_DEGREE if sweep else _PUBLISHED_DEGREE
     if recipe is Recipe.BEST:
         with progress_bar("Fitting") as progress:
             model = PolynomialModel.fit(task.chain, task.goal, mechanism.limits, progress=progress)
         held_out, from_nearby = fresh_scores(model, task)
         print(fit_report.score_table({"fresh targets": held_out, "from nearby joints": from_nearby}))
     else:
-        top = degree if degree is not None else _SWEEP_DEGREE if sweep else _PUBLISHED_DEGREE
         with progress_bar("Fitting") as progress:
             degrees = range(min(1, top) if sweep else top, top + 1)
             trials = cross_validate(task, degrees, published, progress=progress, **sampling)
@@ -87,3 +91,10 @@ def command(
         print(fit_report.why_r2_is_low(recipe is Recipe.BEST))
     model.save(output)
     print(f"Saved {output}: {model.summary}.")
+    if plot:
+        from elastiq.view.plots_fit import fit_figure
+
+        if not sweep:
+            with progress_bar("Trying each degree") as progress:
+                trials = cross_validate(task, range(1, top + 1), published, progress=progress, **sampling)
+        save_picture(fit_figure(mechanism.name, held_out, trials), plot)

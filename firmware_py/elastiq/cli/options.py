@@ -1,5 +1,6 @@
-"""The arguments that `solve` and `fit` share."""
+"""The arguments that `solve`, `fit` and `check` share."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -8,3 +9,4 @@ RobotOrUrdf = Annotated[str, typer.Argument(help="A robot file, the name of a pr
 LimbName = Annotated[str | None, typer.Option(help="Which limb of a robot file, if it has several.")]
 TipLink = Annotated[str | None, typer.Option(help="A URDF's end link, if it has several.")]
 BaseLink = Annotated[str | None, typer.Option(help="A URDF's base link, if not its root.")]
+PlotFile = Annotated[Path | None, typer.Option(metavar="FILE.png", help="Draw the result. Needs the view extra.")]

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from elastiq.cli.options import BaseLink, LimbName, RobotOrUrdf, TipLink
+from elastiq.cli.options import BaseLink, LimbName, PlotFile, RobotOrUrdf, TipLink
 from elastiq.errors import ElastiqError, InputError
 from elastiq.files import write_atomically
+from elastiq.pictures import require_picture, save_picture
 
 if TYPE_CHECKING:
     from elastiq.arrays import Floats
@@ -43,6 +44,7 @@ def command(
     tolerance_deg: Annotated[float | None, typer.Option(help="The largest angle of miss to accept.")] = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Write the answers to this CSV file.")] = None,
     explain_all: Annotated[bool, typer.Option("--explain-all", help="Give reasons past the first 1,000.")] = False,
+    plot: PlotFile = None,
 ) -> None:
     """Find the joint values that put the tip on a target, or on each of many. Exits with 1 if any is unsolved."""
     import math
@@ -55,6 +57,10 @@ def command(
     for option, value in ("--tolerance-mm", tolerance_mm), ("--tolerance-deg", tolerance_deg):
         if value is not None and not 1e-7 <= value < math.inf:
             raise InputError(f"{option} must be a number of 1e-7 or more, not {value:g}.")
+    if plot:
+        require_picture(plot)
+        if len(targets.matrices) != 1:
+            raise InputError("--plot shows the chain relaxing onto one target. Give X Y Z in place of the file.")
     for source in robot, target[0], model:
         if output and source and output.is_file() and Path(source).is_file() and output.samefile(source):
             raise InputError(f"{output} is one of the inputs. Write the answers to another file.")
@@ -77,6 +83,8 @@ def command(
     settings["goal"] = _goal(mechanism, targets, goal)
     settings = {name: value for name, value in settings.items() if value is not None}
     solver = mechanism.limb.solver(**settings) if mechanism.limb else Solver(mechanism.chain, **settings)
+    if plot and solver.method == "polynomial":
+        raise InputError("A polynomial has no sweeps to plot. Use --method elastic, or `elastiq fit --plot`.")
     answers = solve_all(mechanism, solver, targets, start_q, explain_all)
     if output:
         write_atomically(output, answers.as_csv().encode())
@@ -84,6 +92,8 @@ def command(
         sys.stdout.write(answers.as_csv())
     elif answers.solved[0]:
         sys.stdout.write(answers.listing())
+    if plot:
+        _plot(answers, start_q, plot)
     _report(answers)
 
 
@@ -109,6 +119,17 @@ def _goal(mechanism: "Mechanism", targets: "TargetList", asked: str | None) -> s
     if goal == "position" and not asked:
         _note("this limb's goal is position, so the angles are not used. --goal pose asks for them.")
     return goal
+
+
+def _plot(answers: "Answers", start: "Floats | None", path: Path) -> None:
+    from elastiq.view.plots_solve import relaxation_figure
+
+    solver, target = answers.solver, answers.targets.matrices[0]
+    history = solver.history(target, start)
+    if answers.solved[0] and not history.solved:
+        _note("the chain does not get there from the start, so the plot shows it from one of the solver's own")
+        history = solver.history(target)
+    save_picture(relaxation_figure(history, solver.obstacles), path)
 
 
 def _note(text: str) -> None:

@@ -29,25 +29,31 @@ class Outcome:
     refused_move: Move | None = None  # what the bad line asked for, if it got as far as the planner
 
 
-def check_job(robot: Robot, path: Path, on_ticks: Callable[[Floats], None] = lambda joints: None) -> Outcome:
+def check_job(
+    robot: Robot,
+    path: Path,
+    on_ticks: Callable[[Floats], None] = lambda joints: None,
+    on_dwell: Callable[[float], None] = lambda seconds: None,
+) -> Outcome:
     """`on_ticks` gets the joints of every tick, a batch of rows at a time, up to a bad line. Dwells have no rows."""
     if not path.is_file():
         raise InputError(f"{path}: there is no such job file. Check the path.")
     controller = Controller(robot, None)
     interpreter, outcome = Interpreter(controller, {}, None), Outcome(controller.period_s)
 
-    def add_seconds(seconds: float) -> None:
+    def add_dwell(seconds: float) -> None:
         outcome.duration_s += seconds
+        on_dwell(seconds)
 
     def add_ticks(joints: Floats) -> None:
-        add_seconds(len(joints) * controller.period_s)
+        outcome.duration_s += len(joints) * controller.period_s
         on_ticks(joints)
 
     if not _says_m17(path):
         controller.enable()
         _finish(interpreter.come_to_rest())
         outcome.notes.append("the job has no M17, so it was checked as if the servos were already on, at park")
-    interpreter.on_ticks, interpreter.on_dwell = add_ticks, add_seconds
+    interpreter.on_ticks, interpreter.on_dwell = add_ticks, add_dwell
     try:
         for line in read_job(path):
             _run_line(interpreter, path, line)

@@ -1,4 +1,4 @@
-"""The patent's relaxations, judged by plain matrix kinematics that shares no code with the kernels."""
+"""The patent's relaxations, judged by kinematics that shares no code with the kernels."""
 
 import subprocess
 import sys
@@ -10,14 +10,12 @@ from elastiq.ik.limits import LinearLimit
 from elastiq.ik.obstacles import Floor, Sphere
 from elastiq.ik.solver import Solver
 from elastiq.ik.unreachable import Unreachable
-from elastiq.kinematics.chain import Chain
-from elastiq.kinematics.frames import link_poses
-from elastiq.kinematics.tree import Joint, Mimic, Tree
+from elastiq.kinematics.tree import Mimic
 from examples.patent_arm import LENGTHS_M, patent_arm
+from tests.ik.robots import ZERO, X, Y, Z, link_frames, random_joints, serial, tip_poses
 
 pytestmark = pytest.mark.filterwarnings("error")
 each_relaxation = pytest.mark.parametrize("relaxation", ["gradient", "force", "correction", "piecewise"])
-X, Y, Z = np.eye(3)
 
 
 def solver(chain, relaxation, **options):
@@ -25,37 +23,29 @@ def solver(chain, relaxation, **options):
     return Solver(chain, relaxation=relaxation, **settings)
 
 
-def frames(chain, q):
-    poses = link_poses(chain.tree, dict(zip(chain.joint_names, q, strict=True)))
-    return np.array([poses[link] for link in chain.links])
+def turning(*axes, **more):
+    return [((0.0, 0.0, 0.1), ZERO, axis, -2.0, 2.0, more) for axis in axes]
 
 
-def tips(chain, rows):
-    return np.array([frames(chain, q)[-1] for q in rows])
+def sliding(xyz, axis):
+    return [(xyz, ZERO, axis, 0.0, 0.3, {"kind": "prismatic"})]
 
 
-def samples(chain, count):
-    lower, upper = np.maximum(chain.lower, -np.pi), np.minimum(chain.upper, np.pi)
-    return np.random.default_rng(7).uniform(lower, upper, (count, len(lower)))
+def arm_of(rows):
+    return serial(rows, tool=(0.0, 0.0, 0.1))
 
 
-def serial_chain(*joints):
-    """Each joint is (kind, xyz, axis, options). The tip is 0.1 m past the last."""
-    made = [
-        Joint(f"j{i}", kind, f"link{i}", f"link{i + 1}", xyz, axis=tuple(axis), **{"lower": -2.0, "upper": 2.0} | more)
-        for i, (kind, xyz, axis, more) in enumerate(joints)
-    ]
-    return Chain(Tree((*made, Joint("tool", "fixed", made[-1].child, "tip", (0.0, 0.0, 0.1)))))
-
-
-def turning(*axes):
-    return [("revolute", (0.0, 0.0, 0.1), axis, {}) for axis in axes]
+def away_from_singularities(chain, q_rows, count=8):
+    """Near one, a link at a time takes a hundred times the sweeps. The patent's arm is tested there too."""
+    nudged = q_rows[:, None] + 1e-6 * np.eye(q_rows.shape[1])
+    moves = np.array([tip_poses(chain, rows) for rows in nudged]) - tip_poses(chain, q_rows)[:, None]
+    return q_rows[np.linalg.svd(1e6 * moves[..., :3, 3], compute_uv=False)[:, -1] > 0.04][:count]
 
 
 def solved_rows(solver, targets, share=0.9):
     """The answers and their tip poses, once enough are found and each is on target and within its joints' ranges."""
     result = solver.solve_many(targets)
-    q, reached = result.q[result.solved], tips(solver.chain, result.q[result.solved])
+    q, reached = result.q[result.solved], tip_poses(solver.chain, result.q[result.solved])
     assert result.solved.mean() >= share
     assert np.linalg.norm(reached[:, :3, 3] - targets[result.solved, :3, 3], axis=1).max() <= 1e-4
     assert ((solver.chain.lower <= q) & (q <= solver.chain.upper)).all()
@@ -65,9 +55,9 @@ def solved_rows(solver, targets, share=0.9):
 @each_relaxation
 def test_solves_the_patents_arm_and_keeps_its_constraints(relaxation):
     arm = patent_arm()
-    q, reached, targets = solved_rows(solver(arm, relaxation), tips(arm, samples(arm, 20)), share=0.95)
+    q, reached, targets = solved_rows(solver(arm, relaxation), tip_poses(arm, random_joints(arm, 20)), share=0.95)
     assert np.abs(reached - targets).max() <= 1e-3
-    links = frames(arm, q[0])
+    links = link_frames(arm, [q[0]])[0]
     u, v = links[:, :3, 2], links[:, :3, 1]
     for one, other in [(u[1], Z), (v[2], v[1]), (v[3], v[2]), (v[4], u[3]), (v[5], u[4]), (u[6], u[5])]:
         np.testing.assert_allclose(one, other, atol=1e-12)
@@ -84,8 +74,8 @@ def test_solves_the_patents_arm_and_keeps_its_constraints(relaxation):
     ],
 )
 def test_leaves_the_end_link_what_the_goal_leaves_free(relaxation, goal, axes, fixed):
-    chain = serial_chain(*turning(*axes))
-    targets = tips(chain, samples(chain, 10))
+    chain = arm_of(turning(*axes))
+    targets = tip_poses(chain, away_from_singularities(chain, random_joints(chain, 40)))
     spin = np.array([[0.0, -1, 0, 0], [1, 0, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]])  # no joint could give this roll
     _, reached, targets = solved_rows(solver(chain, relaxation, goal=goal), targets @ spin)
     np.testing.assert_allclose(reached[fixed], targets[fixed], atol=1e-3)
@@ -97,42 +87,43 @@ def test_leaves_the_end_link_what_the_goal_leaves_free(relaxation, goal, axes, f
     [
         turning(Y),
         turning(Z, Y),
-        [("prismatic", (0, 0, 0), X, {"lower": 0.0, "upper": 0.3}), *turning(Z, Y)],
-        [*turning(Z, Y), ("prismatic", (0, 0, 0.1), Z, {"lower": 0.0, "upper": 0.3})],
-        [*turning(Z, Y, Y), ("revolute", (0, 0, 0.1), Y, {"mimic": Mimic("j1", -0.5, 0.2)})],
-        [*turning(Y, X, Y), ("revolute", (0, 0, 0.1), X, {"mimic": Mimic("j0", 1.0)})],
+        sliding(ZERO, X) + turning(Z, Y),
+        turning(Z, Y) + sliding((0.0, 0.0, 0.1), Z),
+        turning(Z, Y, Y) + turning(Y, mimic=Mimic("j2", -0.5, 0.2)),
+        turning(Y, X, Y) + turning(X, mimic=Mimic("j1", 1.0)),
     ],
     ids=["one joint", "two joints", "rail", "telescope", "mimic", "mimic of the base"],
 )
 def test_solves_other_mechanisms(relaxation, joints):
-    chain = serial_chain(*joints)
-    solved_rows(solver(chain, relaxation, goal="position"), tips(chain, samples(chain, 10)))
+    chain = arm_of(joints)
+    targets = tip_poses(chain, away_from_singularities(chain, random_joints(chain, 40)))
+    solved_rows(solver(chain, relaxation, goal="position"), targets)
 
 
 @each_relaxation
 def test_keeps_a_limit_on_a_sum(relaxation):
-    chain = serial_chain(*turning(Z, Y, Y, Y))
-    q = samples(chain, 200)
-    targets = tips(chain, q[np.abs(q[:, 1] + q[:, 2] - 0.4) < 0.3][:10])
+    chain = arm_of(turning(Z, Y, Y, Y))
+    q = random_joints(chain, 200)
+    targets = tip_poses(chain, away_from_singularities(chain, q[np.abs(q[:, 1] + q[:, 2] - 0.4) < 0.3]))
     unlimited, _, _ = solved_rows(solver(chain, relaxation, goal="position"), targets)
     assert np.abs(unlimited[:, 1] + unlimited[:, 2] - 0.4).max() > 0.3
-    limit = LinearLimit({"j1": 1.0, "j2": 1.0}, 0.1, 0.7)
+    limit = LinearLimit({"j2": 1.0, "j3": 1.0}, 0.1, 0.7)
     limited, _, _ = solved_rows(solver(chain, relaxation, goal="position", limits=[limit]), targets)
     assert np.abs(limited[:, 1] + limited[:, 2] - 0.4).max() <= 0.3 + 1e-9
 
 
 @each_relaxation
 def test_an_obstacle_pushes_the_links_aside(relaxation):
-    chain = serial_chain(*turning(Z, Y, X, Y, X))
+    chain = arm_of(turning(Z, Y, X, Y, X))
     start = np.array([0.0, 0.5, 0.1, 0.7, 0.2])
-    target, elbow = frames(chain, start)[[-1, 4], :3, 3]
+    target, elbow = link_frames(chain, [start])[0][[-1, 4], :3, 3]
     ball = Sphere(elbow + np.array([0.004, 0.015, 0.0]), 0.02)
     history = solver(chain, relaxation, goal="position", obstacles=[ball, Floor()], link_radius=0.005).history(
         target, start
     )
     assert history.solved  # from this one start, so by being pushed and not by luck
     assert history.distortions().obstacle[0].max() > 0.05
-    origins = frames(chain, history.q)[:, :3, 3]
+    origins = link_frames(chain, [history.q])[0][:, :3, 3]
     along = np.linspace(origins[:-1], origins[1:], 200)
     assert np.linalg.norm(along - ball.centre, axis=-1).min() >= 0.025
 
@@ -141,7 +132,7 @@ def test_an_obstacle_pushes_the_links_aside(relaxation):
 def test_stays_on_the_branch_of_its_start_and_repeats_itself(relaxation):
     arm = patent_arm()
     q = np.radians([395, 50, 55, 40, -50, 20])
-    target, ik = tips(arm, [q])[0], solver(arm, relaxation)
+    target, ik = tip_poses(arm, [q])[0], solver(arm, relaxation)
     answer = ik.solve(target.tolist(), q + 0.05)
     assert np.abs(answer - q).max() < 0.01
     assert (ik.solve(target, q + 0.05) == answer).all()
@@ -149,7 +140,7 @@ def test_stays_on_the_branch_of_its_start_and_repeats_itself(relaxation):
 
 @each_relaxation
 def test_says_how_far_out_of_reach_a_target_is(relaxation):
-    ik = solver(serial_chain(*turning(Z, Y, Y)), relaxation, goal="position")
+    ik = solver(arm_of(turning(Z, Y, Y)), relaxation, goal="position")
     with pytest.raises(Unreachable, match=r"out of reach by 100\.\d mm"):
         ik.solve([0.3, 0.0, 0.2])
     assert np.isnan(ik.solve_many([[0.3, 0.0, 0.2]]).q).all()

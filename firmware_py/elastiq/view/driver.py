@@ -1,0 +1,165 @@
+"""All that the page does to the robot. It knows nothing of the browser, and every method is safe from any thread.
+
+Dragging sends streamed targets, so the robot stops by itself if this process or its link dies.
+"""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from elastiq.client import Client, RobotStopped, TargetRefused
+from elastiq.client.jobs import JobLine, send_job
+from elastiq.errors import ElastiqError
+
+SETTLED_S = 0.4  # an aim is let go once neither it nor the robot has changed for this long
+
+
+class Aim(NamedTuple):
+    page: int  # which browser tab set it
+    targets: Mapping[str, Sequence[float]] = {}
+    joints: Mapping[str, float] = {}
+
+
+class Driver:
+    def __init__(self, client: Client, stream_interval_s: float) -> None:
+        self.client, self.status = client, client.status()
+        self.message = ""  # why the last thing asked was not done
+        self.out_of_reach = False
+        self.job_line: JobLine | None = None  # the last one sent
+        self._interval_s = stream_interval_s
+        self._lock = threading.Condition()
+        self._aim: Aim | None = None
+        self._changed_at = 0.0
+        self._halts = 0  # lets a thread see that a stop overtook what it was sending
+        self._job: threading.Thread | None = None
+        self._job_cancelled = self._closed = False
+        self._streamer = threading.Thread(target=self._stream, name="view stream", daemon=True)
+        self._streamer.start()
+
+    @property
+    def aiming(self) -> bool:
+        return self._aim is not None
+
+    @property
+    def runs_job(self) -> bool:
+        return self._job is not None and self._job.is_alive()
+
+    @property
+    def can_move(self) -> bool:
+        status = self.status
+        return status.enabled and not status.alarm and status.activity in ("Idle", "Jog") and not self.runs_job
+
+    def poll(self) -> None:
+        status = self.client.status()
+        with self._lock:
+            if status.joints != self.status.joints:
+                self._changed_at = time.monotonic()
+            self.status = status
+
+    def aim(self, aim: Aim) -> None:
+        """Head for it until the robot gets there, it is refused, or its page closes. It never waits for its turn."""
+        with self._lock:
+            if self.can_move:
+                if aim.joints and self._aim is not None:
+                    aim = aim._replace(joints={**self._aim.joints, **aim.joints})
+                self._aim, self._changed_at = aim, time.monotonic()
+                self._lock.notify()
+
+    def page_closed(self, page: int, was_last: bool) -> None:
+        """Nobody is left to press Stop, so a drag ends and a job is held."""
+        with self._reporting():
+            if self._aim is not None and self._aim.page == page:
+                self._drop_aim()
+                self.client.cancel_jog()
+            if was_last and self.runs_job:
+                self.hold()
+
+    def do(self, action: Callable[[Client], object]) -> None:
+        """Run a command, and keep a refusal for the page to show."""
+        self.message, self.out_of_reach = "", False
+        with self._reporting():
+            action(self.client)
+
+    def hold(self) -> None:
+        self._drop_aim()
+        self.do(Client.hold)
+
+    def stop(self) -> None:
+        self._job_cancelled = True
+        self._drop_aim()
+        self.do(Client.stop)
+
+    def release_now(self) -> None:
+        self.stop()
+        self.do(lambda client: client.release(park=False))
+
+    def start_job(self, path: Path) -> None:
+        with self._lock:
+            if not self.runs_job:
+                self._drop_aim()
+                self._job_cancelled, self.job_line = False, None
+                self._job = threading.Thread(target=self.do, args=[lambda _: self._run(path)], daemon=True)
+                self._job.start()
+
+    def close(self) -> None:
+        """What this view set going does not outlive it."""
+        if self.runs_job:
+            self.stop()
+        with self._lock:
+            self._closed = True
+            self._drop_aim()
+            self._lock.notify()
+        self._streamer.join()
+
+    def _drop_aim(self) -> None:
+        with self._lock:
+            self._aim = None
+            self._halts += 1
+
+    @contextlib.contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except ElastiqError as error:
+            self.message = str(error)
+
+    def _stream(self) -> None:
+        while True:
+            with self._lock:
+                self._lock.wait_for(lambda: self._aim is not None or self._closed)
+                aim, halts = self._aim, self._halts
+            if aim is None:
+                return
+            refusal = None
+            try:
+                if aim.targets:
+                    self.client.stream(aim.targets)
+                else:
+                    self.client.stream_joints(aim.joints)
+                if halts != self._halts:
+                    self.client.cancel_jog()
+            except ElastiqError as error:
+                refusal = error
+            with self._lock:
+                if halts == self._halts:
+                    self.message, self.out_of_reach = str(refusal or ""), isinstance(refusal, TargetRefused)
+                if self._aim is aim and (refusal or time.monotonic() > self._changed_at + SETTLED_S):
+                    self._aim = None
+            time.sleep(self._interval_s)
+
+    def _run(self, path: Path) -> None:
+        def after_line(line: JobLine, _: list[str]) -> None:
+            self.job_line = line
+            if self._job_cancelled:  # a robot at rest latches no alarm when stopped, and would take the next line
+                self.client.stop()
+                raise RobotStopped("stopped")
+
+        try:
+            send_job(self.client, path, after_line)
+        except ElastiqError as error:
+            raise ElastiqError(
+                "The job was stopped." if self._job_cancelled else str(error).replace(str(path), "Job")
+            ) from None

@@ -1,0 +1,62 @@
+"""A job run offline and kept for drawing, in bounded memory however long it is."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from elastiq.arrays import Floats
+from elastiq.kinematics.tree import Vector
+from elastiq.motion.moves import Arc, Line, Rapid
+from elastiq.robot.model import Robot
+from elastiq.service.offline import Outcome, check_job
+
+MAX_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    """Each row stands for a run of ticks, which is one tick unless the job is long."""
+
+    robot: Robot
+    outcome: Outcome
+    times_s: Floats
+    q: Floats
+    speeds_dps: Floats  # each servo's highest over the run, so that thinning hides no peak
+
+    @property
+    def refused_targets(self) -> list[tuple[int, Vector]]:
+        """The limbs and places that the bad line asked for."""
+        move = self.outcome.refused_move
+        targets = move.targets if isinstance(move, Rapid | Line) else [move.target] if isinstance(move, Arc) else []
+        return [(target.limb, target.xyz) for target in targets]
+
+
+def rehearse(robot: Robot, job: Path) -> Rehearsal:
+    count, stride = len(robot.joint_names), 1
+    # A row holds the ticks and the seconds of dwell so far, the joints, and each servo's step.
+    batches, kept = [np.concatenate([[0.0, 0.0], robot.park, np.zeros(len(robot.servos))])[None]], 1
+
+    def add(q: Floats, ticks: int = 1, dwell_s: float = 0.0) -> None:
+        nonlocal batches, kept, stride
+        if not len(q):
+            return
+        last = batches[-1][-1]
+        clocks = last[:2] + np.outer(np.arange(1, len(q) + 1), [ticks, dwell_s])
+        steps = np.abs(np.diff(q, axis=0, prepend=last[None, 2 : 2 + count]) @ robot.coupling.T)
+        batches.append(_thin(np.hstack([clocks, q, steps]), stride, 2 + count))
+        kept += len(batches[-1])
+        if kept > MAX_ROWS:
+            batches = [_thin(np.concatenate(batches), 2, 2 + count)]
+            kept, stride = len(batches[0]), 2 * stride
+
+    outcome = check_job(robot, job, add, lambda seconds: add(batches[-1][-1:, 2 : 2 + count], 0, seconds))
+    clocks, q, steps = np.hsplit(np.concatenate(batches), [2, 2 + count])
+    return Rehearsal(robot, outcome, clocks @ [outcome.period_s, 1.0], q, steps / outcome.period_s)
+
+
+def _thin(rows: Floats, stride: int, first_step: int) -> Floats:
+    """The last row of each run, with the run's largest steps."""
+    firsts = np.arange(0, len(rows), stride)
+    lasts = np.minimum(firsts + stride, len(rows)) - 1
+    return np.hstack([rows[lasts, :first_step], np.maximum.reduceat(rows[:, first_step:], firsts)])
