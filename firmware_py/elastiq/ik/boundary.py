@@ -54,7 +54,7 @@ def in_c_order(array: ArrayHeader, spare: Table[float]) -> Table[float]:
     """The items of a vector or matrix: where they lie or, for a slice such as `pose[:3, 3]`, gathered in `spare`."""
     if array.flags & C_ORDER == C_ORDER:
         return array.data
-    last = array.dimensions - 1
+    last = int(array.dimensions) - 1
     for row in range(array.shape[0] if last else 1):
         for column in range(array.shape[last]):
             offset = row * array.strides[0] + column * array.strides[last]

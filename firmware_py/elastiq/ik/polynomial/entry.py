@@ -6,7 +6,7 @@ from collections.abc import Callable
 from numba import carray
 
 from elastiq.arrays import Floats
-from elastiq.ik.boundary import (
+from elastiq.ik.boundary import C_ORDER, (
     ArrayHeader,
     dimensions_of,
     entry_point,
@@ -78,14 +78,14 @@ def _estimate(
 
 @step()
 def _row_count(packed: ArrayHeader, rows: ArrayHeader, joints: int) -> int:
-    return rows.shape[0] if dimensions_of(rows, packed) == 2 and rows.shape[1] == joints else -1
+    return rows.shape[0] if dimensions_of(rows, packed, C_ORDER) == 2 and rows.shape[1] == joints else -1
 
 
 @step()
 def _target_layout(packed: ArrayHeader, targets: ArrayHeader, out: ArrayHeader, joints: int) -> tuple[int, int]:
     """How many targets there are, and how many numbers in each."""
-    dimensions = dimensions_of(targets, packed)
-    if dimensions_of(out, packed) == 1 and out.shape[0] == joints:
+    dimensions = dimensions_of(targets, packed, C_ORDER)
+    if dimensions_of(out, packed, C_ORDER) == 1 and out.shape[0] == joints:
         if dimensions == 1 and targets.shape[0] != 16:
             return 1, targets.shape[0]
         if dimensions == 2 and targets.shape[0] == 4 and targets.shape[1] == 4:
