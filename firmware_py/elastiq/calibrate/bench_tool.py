@@ -34,12 +34,13 @@ class BenchTool:
     def find(self, first: int) -> None:
         print("Each channel in turn jumps to its centre and wiggles, so support the robot. Note which joint moves.")
         for channel in range(first, CHANNELS):
-            answer = ask(f"Enter wiggles {self._label(channel)}; s skips it, q quits")
+            servo = self._servos.get(channel)  # even a nominal range is a better guess for a gripper than 1500 us
+            centre_us = _centre_of(servo.range_us if servo else self._range_us(channel))
+            answer = ask(f"Enter wiggles {self._label(channel)} about {centre_us:.0f} us; s skips it, q quits")
             if answer.startswith("q"):
                 return
             if not answer:
-                with self._holding(channel) as nudger:
-                    centre_us = nudger.pulse_us
+                with self._holding(channel, centre_us) as nudger:
                     for sign in (1, -1, 1, 0):
                         nudger.glide(nudger.nearest_count(centre_us + sign * WIGGLE_US))
 
@@ -59,7 +60,7 @@ class BenchTool:
 
     def sweep(self, channel: int, from_us: float | None, to_us: float | None) -> None:
         nudger = self._nudger(channel)
-        centre_us = self._centre_us(channel)
+        centre_us = _centre_of(self._range_us(channel))
         ends = [
             nudger.nearest_count(centre_us + sign * SWEEP_US) if end_us is None else self._count(nudger, end_us)
             for sign, end_us in ((-1, from_us), (1, to_us))
@@ -74,7 +75,7 @@ class BenchTool:
     @contextmanager
     def _holding(self, channel: int, start_us: float | None = None) -> Iterator[Nudger]:
         nudger = self._nudger(channel)
-        start_us = self._centre_us(channel) if start_us is None else start_us
+        start_us = _centre_of(self._range_us(channel)) if start_us is None else start_us
         self._count(nudger, start_us)
         with ExitStack() as ending:
             ending.callback(self._bank.release, parked=False)
@@ -99,12 +100,8 @@ class BenchTool:
 
     def _range_us(self, channel: int) -> tuple[float, float]:
         if (servo := self._servos.get(channel)) and not servo.nominal:
-            return min(servo.pulses_us), max(servo.pulses_us)
+            return servo.range_us
         return NUDGE_RANGE_US[0], min(NUDGE_RANGE_US[1], longest_pulse_us(self._board))
-
-    def _centre_us(self, channel: int) -> float:
-        shortest_us, longest_us = self._range_us(channel)
-        return CENTRE_US if shortest_us <= CENTRE_US <= longest_us else (shortest_us + longest_us) / 2
 
     def _count(self, nudger: Nudger, pulse_us: float) -> int:
         shortest_us, longest_us = nudger.range_us
@@ -114,6 +111,10 @@ class BenchTool:
 
     def _label(self, channel: int) -> str:
         return f"channel {channel}" + (f" ({self._servos[channel].name})" if channel in self._servos else "")
+
+
+def _centre_of(range_us: tuple[float, float]) -> float:
+    return CENTRE_US if range_us[0] <= CENTRE_US <= range_us[1] else sum(range_us) / 2
 
 
 def choose_channel(robot: Robot | None, channel: str, bus: int | None, address: str | None) -> tuple[BoardSpec, int]:

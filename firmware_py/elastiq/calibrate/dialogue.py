@@ -108,7 +108,7 @@ class Dialogue:
 
     def _ask_for_start(self, index: int, nudger: Nudger) -> float | None:
         servo = self._editor.robot.servos[index]
-        start_us = (min(servo.pulses_us) + max(servo.pulses_us)) / 2 if servo.nominal else self._park_us(index)
+        start_us = sum(servo.range_us) / 2 if servo.nominal else self._park_us(index)
         where = "the middle of its travel" if servo.nominal else "park"
         print(f"Hold its joint near {where}: it jumps to the first pulse. Or type another pulse, `skip`, or `keep` to")
         print(f"accept the file's points as they are ({min(servo.pulses_us):.0f} to {max(servo.pulses_us):.0f} us).")

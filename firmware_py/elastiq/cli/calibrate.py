@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 def command(
     robot: Annotated[str, typer.Argument(help="Your robot file. It is changed, and a backup is left beside it.")],
-    servo: Annotated[list[str] | None, typer.Option(help="Only this servo. Repeatable.")] = None,
+    servo: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this servo. Repeatable.")] = None,
     confirm: Annotated[bool, typer.Option("--confirm", help="Accept the nominal points; nothing moves.")] = False,
     check: Annotated[bool, typer.Option("--check", help="Only the closing check: a ruler, or standing level.")] = False,
     measure: Annotated[

@@ -15,7 +15,9 @@ def command(
         str | None, typer.Option(help="Copy a preset: arm6, braccio, eezybotarm, hexapod, leg, mearm or spotmicro.")
     ] = None,
     urdf: Annotated[Path | None, typer.Option(help="Take the joints from this URDF or xacro file.")] = None,
-    tip: Annotated[list[str] | None, typer.Option(help="With --urdf: the link that a limb steers. Repeatable.")] = None,
+    tip: Annotated[
+        list[str] | None, typer.Option(metavar="LINK", help="With --urdf: the link that a limb steers. Repeatable.")
+    ] = None,
     lengths: Annotated[
         str | None,
         typer.Option(help="An arm's shoulder height, then each link from axis to axis, in mm: 70,120,120,90."),

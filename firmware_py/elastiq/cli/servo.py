@@ -18,7 +18,7 @@ class Action(StrEnum):
 
 
 def command(
-    action: Annotated[Action, typer.Argument(case_sensitive=False, metavar="ACTION", show_choices=False)],
+    action: Annotated[Action, typer.Argument(case_sensitive=False, help="One of the above.")],
     channel: Annotated[str | None, typer.Argument(help="0 to 15 or, with --robot, a servo's name.")] = None,
     robot: Annotated[
         str | None, typer.Option(help="Take the boards, names and safe ends from this robot file.")

@@ -41,12 +41,17 @@ class Servo:
     offset_deg: float = 0.0
 
     @property
+    def range_us(self) -> tuple[float, float]:
+        return min(self.pulses_us), max(self.pulses_us)
+
+    @property
     def steepest_us_deg(self) -> float:
         return float(np.abs(np.diff(self.pulses_us) / np.diff(self.degrees)).max())
 
     def degrees_at(self, widths_us: Floats) -> Floats:
         order = np.argsort(self.pulses_us)
-        return np.interp(widths_us, np.array(self.pulses_us)[order], np.array(self.degrees)[order])
+        degrees: Floats = np.interp(widths_us, np.take(self.pulses_us, order), np.take(self.degrees, order))
+        return degrees
 
     def pulse_at(self, degrees: float) -> float:
         return float(np.interp(degrees, self.degrees, self.pulses_us))
