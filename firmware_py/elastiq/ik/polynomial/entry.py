@@ -6,7 +6,8 @@ from collections.abc import Callable
 from numba import carray
 
 from elastiq.arrays import Floats
-from elastiq.ik.boundary import C_ORDER, (
+from elastiq.ik.boundary import (
+    C_ORDER,
     ArrayHeader,
     dimensions_of,
     entry_point,
