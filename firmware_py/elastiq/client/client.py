@@ -22,6 +22,8 @@ Point = Iterable[float]  # x, y, z, and optionally roll, pitch, yaw
 Targets = Point | Mapping[str, Point]  # one limb's, or several limbs' by name
 
 WAIT_POLL_S = 0.02
+DECIMALS = 6
+STREAM_DECIMALS = 3  # so that a line for six feet, and its reply, fit a 50 Hz tick at 115200 baud
 _ABSOLUTE = "G21G90G53"  # millimetres in the base frame, whatever modes and offsets were left on the link
 
 
@@ -127,7 +129,7 @@ class Client:
 
     def stream(self, target: Targets, limb: str | None = None) -> None:
         """Head for this target in place of the last. Keep calling it: after a short silence the robot stops."""
-        self._command(f"{_ABSOLUTE}G102{self._targets(target, limb)}")
+        self._command(f"{_ABSOLUTE}G102{self._targets(target, limb, STREAM_DECIMALS)}")
 
     def stream_joints(self, joints: Mapping[str, float]) -> None:
         self._command(f"$TRACK={self._joints(joints)}")
@@ -177,13 +179,15 @@ class Client:
         self._has_commanded = True
         return self._connection.command(code)
 
-    def _targets(self, target: Targets, limb: str | None) -> str:
+    def _targets(self, target: Targets, limb: str | None, decimals: int = DECIMALS) -> str:
         limbs = self.info().limbs
         if not isinstance(target, Mapping):
             target = {_only(limbs, "limb") if limb is None else limb: target}
         elif limb is not None or not target:
             raise InputError("give either one target and its `limb`, or a mapping of limbs to targets")
-        return "".join(f"L{index_of_name(name, limbs, 'limb') + 1}{_axes(point)}" for name, point in target.items())
+        return "".join(
+            f"L{index_of_name(name, limbs, 'limb') + 1}{_axes(point, decimals)}" for name, point in target.items()
+        )
 
     def _joints(self, joints: Mapping[str, float]) -> str:
         info = self.info()
@@ -210,8 +214,10 @@ def _numbers(point: Point, counts: tuple[int, ...]) -> list[float]:
     return values
 
 
-def _axes(point: Point) -> str:
-    return "".join(axis + _digits(value) for axis, value in zip(AXES, to_wire(_numbers(point, (3, 6))), strict=False))
+def _axes(point: Point, decimals: int = DECIMALS) -> str:
+    return "".join(
+        axis + _digits(value, decimals) for axis, value in zip(AXES, to_wire(_numbers(point, (3, 6))), strict=False)
+    )
 
 
 def _feed(speed_m_s: float) -> str:
@@ -220,7 +226,7 @@ def _feed(speed_m_s: float) -> str:
     return f"F{_digits(speed_m_s * 60_000)}"
 
 
-def _digits(value: float) -> str:
+def _digits(value: float, decimals: int = DECIMALS) -> str:
     if not math.isfinite(value):
         raise InputError(f"{value} is not a usable number")
-    return f"{value:z.6f}".rstrip("0").rstrip(".")
+    return f"{value:z.{decimals}f}".rstrip("0").rstrip(".")
