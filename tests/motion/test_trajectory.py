@@ -100,3 +100,16 @@ def test_a_very_slow_move_ends_on_time():
         trajectory = standing(robot)
         trajectory.append(as_path(robot.park + angle, seconds=1.5))
         assert len(trajectory.advance_many(200)) == pytest.approx(1.5 / PERIOD_S, abs=4)
+
+
+def test_segments_of_every_length_and_duration_end_in_their_time():
+    robot, rng = load_robot("braccio"), np.random.default_rng(0)
+    trajectory = standing(robot)
+    for _ in range(1500):
+        heading, start = rng.normal(size=6), trajectory.point[:6].copy()
+        steps = (heading + 10 ** rng.uniform(-9, 1) * rng.normal(size=(5, 6))) * 10 ** rng.uniform(-13, -2, (5, 1))
+        seconds = 10 ** rng.uniform(-7, 1, 5)
+        trajectory.append(as_path(start + steps.cumsum(axis=0), seconds))
+        rows = trajectory.advance_many(10_000)[:, :6]
+        assert trajectory.is_empty and len(rows) * PERIOD_S < seconds.sum() + 3
+        assert_within_limits(robot, np.vstack([start, start, rows, *[trajectory.point[:6]] * 2]), PERIOD_S)

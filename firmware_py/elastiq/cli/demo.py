@@ -28,7 +28,7 @@ def command(robot: Annotated[str, typer.Argument(help="A robot file, or the name
 
     pen, judged = ("body", "Its planted feet") if drawing.legged else ("tip", "It")
     width_mm = 1000 * (verdict.pen_m[:, 0].max() - verdict.pen_m[:, 0].min())
-    console.print(plot(verdict.pen_m).encode(console.encoding, "replace").decode(console.encoding))
+    console.print(plot(verdict.pen_m))
     console.print(f"{loaded.name}: the path of the {pen}, {width_mm:.0f} mm across, from the chips' registers.")
     console.print(
         f"{judged} strayed {1000 * verdict.strays_m.mean():.2f} mm on average and {1000 * verdict.strays_m.max():.2f} "

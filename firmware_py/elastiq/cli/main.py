@@ -1,5 +1,6 @@
 """The entry point. It imports only the subcommand that runs, so that each starts as fast as it can."""
 
+import io
 import os
 import sys
 from importlib import import_module
@@ -29,6 +30,8 @@ COMMANDS = {
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle BLAS threads cost memory and compete with the loop
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a name that the terminal cannot show is no reason to fail
     name = sys.argv[1] if len(sys.argv) > 1 else ""
     app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback(no_args_is_help=True)(_overview)

@@ -14,6 +14,7 @@ from elastiq.motion.lookahead import Records, allowed_speed, copy_into
 
 ROUNDING = 1e-9
 LENGTH_ROUNDING = 1e-13
+MAX_PHASES = 8  # a segment has three; the bound makes sure that no rounding can keep a tick from ending
 
 
 @step()
@@ -37,7 +38,7 @@ def _next_phase(speed: float, limit: float, exit_speed: float, segment: Any, lef
 @step()
 def _run_one_period(cursor: Any, segments: Records, settled: bool) -> None:
     time_s = cursor["period_s"]
-    while cursor["head"] < cursor["tail"]:
+    for _ in range(MAX_PHASES * (cursor["tail"] - cursor["head"])):
         segment, following = segments[cursor["head"] % len(segments)], segments[(cursor["head"] + 1) % len(segments)]
         speed, left = cursor["speed"], segment["length"] - cursor["along"]
         must_wait = cursor["along"] == 0.0 and segment["corner_speed"] < 0.0 and not settled
@@ -60,6 +61,7 @@ def _run_one_period(cursor: Any, segments: Records, settled: bool) -> None:
             cursor["along"] = 0.0
             if cursor["head"] == cursor["tail"] or following["corner_speed"] < 0.0:
                 cursor["speed"] = 0.0
+                return
 
 
 @kernel(fastmath=False)  # reordering the sums would leave a resting joint an ulp from its target
