@@ -77,7 +77,7 @@ def parse_block(text: str) -> Block:
             raise Rejected(Code.NEGATIVE, f"{letter} cannot be negative")
         else:
             values[letter] = value
-    axes = _axes_by_limb(groups) if len(groups) > 1 else {None: axis_words} if axis_words else {}
+    axes = _axes_by_limb(groups)
     if len(codes) > 1 or values:
         _check_combination(codes, values, axes)
     if "alone" in codes and (len(codes) > 1 or axes):
@@ -107,7 +107,9 @@ def _add_code(codes: dict[str, str], code: str) -> None:
 
 
 def _axes_by_limb(groups: list[tuple[float | None, dict[int, float]]]) -> dict[int | None, dict[int, float]]:
-    (_, leading), *named = groups
+    leading, named = groups[0][1], groups[1:]
+    if not named:
+        return {None: leading} if leading else {}
     axes: dict[int | None, dict[int, float]] = {whole("L", limb or 0.0): words for limb, words in named}
     if len(axes) < len(named):
         raise Rejected(Code.REPEATED_WORD, "a limb appears twice")
