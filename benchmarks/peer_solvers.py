@@ -94,11 +94,11 @@ def optik(case):
     return Peer(solve, lambda target, start: (target.tolist(), start.tolist()), most_targets=200)
 
 
-def ikpy_chain(case):
+def ikpy_chain(case, **options):
     from ikpy.chain import Chain
 
     moving = [False] + [joint.kind != "fixed" for joint in case.chain.joints]
-    return Chain.from_urdf_file(str(case.urdf), base_elements=[case.chain.base], active_links_mask=moving)
+    return Chain.from_urdf_file(str(case.urdf), base_elements=[case.chain.base], active_links_mask=moving, **options)
 
 
 def ikpy(case):

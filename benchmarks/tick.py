@@ -118,7 +118,9 @@ class Theirs:
         self.robot, self.joints, self.chains = robot, joints, []
         for limb in robot.limbs:
             (urdf := folder / f"{limb.name}.urdf").write_text(urdf_of(limb.chain))
-            self.chains.append(ikpy_chain(Case(limb.chain, "position", urdf)))
+            self.chains.append(
+                ikpy_chain(Case(limb.chain, "position", urdf), jax_precompile=False)
+            )  # it compiles on first use
         buses = EmulatedBuses()
         kits = {
             name: ServoKit(channels=16, i2c=buses.connect(board.bus, board.address), address=board.address)
