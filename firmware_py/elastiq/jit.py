@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.runtime import rtsys
 
 from elastiq.files import cache_folder
 
@@ -83,8 +84,11 @@ class _LazyCache:
             numba.config.CACHE_DIR = users_folder
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        # Numba's own `load_overload` first imports and registers its whole compiler: 0.2 s and over 10 MB, and SciPy
+        # too if that is installed. Finished code needs only the runtime.
+        rtsys.initialize(context)
         try:
-            return self._disk.load_overload(signature, context)
+            return self._disk._load_overload(signature, context)
         except Exception:  # unpickling a damaged file can raise anything
             self.flush()
             return None
