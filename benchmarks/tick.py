@@ -109,6 +109,19 @@ class Ours:
         return {"tick": ticking_s / len(lines), "with_planning": (ended - began) / len(lines)}
 
 
+def position_only(case):
+    """An ikpy chain, compiled as ikpy would, but for one of its nine modes: all of them take a minute."""
+    import jax
+
+    chain = ikpy_chain(case, jax_precompile=False)
+    cache, links = chain.jax_cache, len(chain.links)
+    examples = jax.numpy.zeros(cache.n_active), jax.numpy.eye(4), jax.numpy.zeros(links)
+    residuals = cache._create_residual_function(None, False)
+    cache._ik_residuals[None, False] = jax.jit(residuals).lower(*examples).compile()
+    cache._ik_jacobian[None, False] = jax.jit(jax.jacfwd(residuals)).lower(*examples).compile()
+    return chain
+
+
 class Theirs:
     """Angles go to ServoKit as they are, with none of Elastiq's calibration, limits on speed or checks."""
 
@@ -118,9 +131,7 @@ class Theirs:
         self.robot, self.joints, self.chains = robot, joints, []
         for limb in robot.limbs:
             (urdf := folder / f"{limb.name}.urdf").write_text(urdf_of(limb.chain))
-            self.chains.append(
-                ikpy_chain(Case(limb.chain, "position", urdf), jax_precompile=False)
-            )  # it compiles on first use
+            self.chains.append(position_only(Case(limb.chain, "position", urdf)))
         buses = EmulatedBuses()
         kits = {
             name: ServoKit(channels=16, i2c=buses.connect(board.bus, board.address), address=board.address)
@@ -155,7 +166,7 @@ class Theirs:
     def best_settings(self, tips_m):
         times_s = []
         for settings in IKPY_SETTINGS:
-            self.follow(tips_m[:2], settings)  # JAX compiles
+            self.follow(tips_m[:2], settings)  # first calls are slow
             took_s, miss_m = min(self.follow(tips_m, settings) for _ in range(2))
             times_s.append(took_s if miss_m <= TOLERANCE_M else math.inf)
         assert min(times_s) < math.inf, "ikpy cannot follow this path"
