@@ -127,10 +127,12 @@ def test_the_send_command(tmp_path, write):
     with serving(tmp_path) as bench:
         refused = run("send", write(JOB), "--to", bench.links.serial_path)
         assert refused.returncode == 1 and "line 3: the servos are off" in refused.stderr
+        assert "add --unlock" in run("send", write(JOB), "--to", bench.socket).stderr
         piped = run("send", "--to", bench.socket, text="?\n$X\nM114\nG7\nM17\n")
         assert piped.returncode == 1 and "line 4: G7" in piped.stderr and "X:0.000 Y:0.000" in piped.stdout
-        assert run("send", "--to", bench.socket, text="$X").returncode == 0
-        assert run("send", write(JOB.replace("P1.5", "P0")), "--enable", "--to", bench.socket).returncode == 0
+        assert (
+            run("send", write(JOB.replace("P1.5", "P0")), "--unlock", "--enable", "--to", bench.socket).returncode == 0
+        )
         assert bench.controller.at_rest and bench.joints[:2] == approx((20, 10), abs=0.02)
 
 

@@ -11,17 +11,18 @@ from elastiq.client import Client, WaitTimeout
 from elastiq.client.jobs import JobLine, send_job
 from elastiq.client.prompt import readable, run_lines, run_prompt
 from elastiq.client.transport import DEFAULT_ADDRESS
-from elastiq.errors import InputError
+from elastiq.errors import ElastiqError, InputError
 
 INTERRUPTED = 130
 
 
 def command(
-    job: Annotated[Path | None, typer.Argument(metavar="[JOB]", help="A G-code file. Without one, a prompt.")] = None,
+    job: Annotated[Path | None, typer.Argument(help="A G-code file. Without one, a prompt.")] = None,
     address: Annotated[
         str, typer.Option("--to", "--serial", "--socket", metavar="PATH", help="The service's serial port or socket.")
     ] = DEFAULT_ADDRESS,
     baud: Annotated[int, typer.Option(min=1, help="The serial port's rate.")] = 115200,
+    unlock: Annotated[bool, typer.Option("--unlock", help="Send $X first, to clear an earlier alarm.")] = False,
     enable: Annotated[bool, typer.Option("--enable", help="Send M17 first, for a job that has none.")] = False,
 ) -> None:
     """Stream a job to a running controller, or open a prompt. Ctrl-C stops the robot."""
@@ -30,6 +31,10 @@ def command(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with Client(address, baud) as client:
+            if unlock:
+                client.unlock()
+            elif job is not None and (alarm := client.status().alarm):
+                raise ElastiqError(f"an alarm is latched ({alarm}). Once it is safe to go on, add --unlock.")
             if enable:
                 client.enable()
             if job is not None:
@@ -39,7 +44,7 @@ def command(
             else:
                 run_lines(client, (line.decode(errors="replace") for line in sys.stdin.buffer))
     except KeyboardInterrupt:
-        print("elastiq: stopped. If the robot was moving, send $X before the next job.", file=sys.stderr)
+        print("elastiq: stopped. If the robot was moving, the next job needs --unlock.", file=sys.stderr)
         raise typer.Exit(INTERRUPTED) from None
 
 
