@@ -59,7 +59,7 @@ def pump(fd, lines, window_bytes):
 def lines(folder):
     figures = {}
     with simulated_service(ROBOT, "--socket", folder / "s") as service, elastiq.Client(folder / "s") as robot:
-        x, y, _ = ready(robot)
+        (x, y, _), process = ready(robot), psutil.Process(service.process.pid)
         job = ["F1200\n", *spiral(x, y, BURST_LINES - 1)]
         carried_us = 1e6 * sum(map(len, job)) / len(job) / BYTES_A_SECOND
         connection, pty = socket.socket(socket.AF_UNIX), os.open(service.serial, os.O_RDWR | os.O_NOCTTY)
@@ -70,16 +70,19 @@ def lines(folder):
             ("pty_127_in_flight", pty, 127),
             ("pty_line_by_line", pty, 0),
         ]:
-            times = []
+            times, cpu_s = [], 0.0
             for _ in range(BURSTS):
                 os.write(fd, b"\x18$X\n$POSE=ready\nM400\n")
                 replies = b""
                 while replies.count(b"ok\r\n") < 3:
                     replies += os.read(fd, 65536)
                     assert b"error" not in replies, replies
+                cpu_s -= sum(process.cpu_times()[:2])
                 times.append(pump(fd, job, window_bytes))
+                cpu_s += sum(process.cpu_times()[:2])
             line_us = 1e6 * statistics.median(times) / len(job)
             figures[name] = {"line_us": round(line_us, 1), "times_115200_baud": round(carried_us / line_us, 1)}
+            figures[name]["service_cpu_us"] = round(1e6 * cpu_s / BURSTS / len(job))
         ready(robot)
         started = time.perf_counter()
         for line in job:
