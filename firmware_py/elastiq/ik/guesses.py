@@ -34,7 +34,7 @@ def describe_target(problem: Problem, work: Work) -> None:
     target, shoulder = work.target, problem.mounts[0]
     to_shoulder = conjugate(shoulder.turn)
     position = rotate(to_shoulder, subtract(target.position, shoulder.shift))
-    x = y = axis = 0.0, 0.0, 0.0
+    x = y = z = axis = 0.0, 0.0, 0.0
     if problem.goal == POSE:
         tool = problem.mounts[problem.mount_count]
         x, y, z = to_rows(multiply(multiply(to_shoulder, target.turn), conjugate(tool.turn)))
@@ -48,7 +48,10 @@ def describe_target(problem: Problem, work: Work) -> None:
     features[0], features[1] = radius * problem.per_metre, position[2] * problem.per_metre
     features[2], features[3], features[4] = cos * axis[0] + sin * axis[1], cos * axis[1] - sin * axis[0], axis[2]
     features[AZIMUTH] = _bearing(position[1], position[0])
-    features[TWIST] = _bearing(sin * x[1] - cos * y[1], cos * y[0] - sin * x[0]) if problem.goal == POSE else 0.0
+    outward, sideways, up = problem.twist_zero
+    zero = cos * outward - sin * sideways, sin * outward + cos * sideways, up
+    twist = _bearing(-dot(zero, (x[1], y[1], z[1])), dot(zero, (x[0], y[0], z[0])))
+    features[TWIST] = twist if problem.goal == POSE else 0.0
     if problem.goal == PITCH:
         features[2], features[3], features[4] = (
             math.sqrt(abs(1.0 - target.axis[2] * target.axis[2])),

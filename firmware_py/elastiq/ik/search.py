@@ -34,7 +34,7 @@ MANNERS = [
     (100, 8, 0.9, 0.02, 1.0, 0.35, False, False),
     (30, 1, 0.64, 0.03, 1.0, 3.0, True, False),
     (100, 3, 0.7, 0.02, 1.0, 2.0, True, False),
-    (200, 8, 0.9999, 0.2, 3.0, 0.35, False, False),
+    (200, 6, 0.9995, 0.2, 3.0, 0.35, False, False),
     (0, 0, 0.0, 0.0, 1.0, 0.0, False, False),
 ]
 REFUSED = -1  # less the row's number, if it is one row that is not sound
@@ -43,6 +43,7 @@ QUICK_STARTS = 16  # then the search turns patient
 _QUICK_ROWS = 16  # more than this let other threads run
 _RIVAL_STARTS = 48  # tried for an answer on the branch of the caller's start
 _HOPELESS_STARTS, _CLOSE_MISS = 150, 0.1  # past these, only a miss with less distortion keeps the search going
+_TOO_FAR_STARTS = 4  # only to find the nearest miss
 _NEARBY = 1.0  # an answer this near the start is the one that the caller wants, whatever lies between
 _OTHER_BRANCH = 1e18  # outweighs any movement
 
@@ -67,7 +68,8 @@ def _search(problem: Problem, work: Work, start: Table[float], has_start: bool, 
     describe_target(problem, work)
     cell, offset = find_cell(problem, work), subtract(work.target.position, problem.shoulder)
     too_far = dot(offset, offset) > problem.reach * problem.reach
-    for attempt in range(QUICK_STARTS if quick or too_far else problem.max_starts):
+    starts = QUICK_STARTS if quick else problem.max_starts
+    for attempt in range(problem.branches + _TOO_FAR_STARTS if too_far else starts):
         if attempt >= (_RIVAL_STARTS if solved else problem.max_starts if least < _CLOSE_MISS else _HOPELESS_STARTS):
             break
         if attempt >= problem.branches:

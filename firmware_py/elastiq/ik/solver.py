@@ -94,7 +94,7 @@ class Solver:
             self._aim = pack_aim(aim, chain, None if rest_pose is None else self._start(rest_pose), self.has_obstacles)
         self._memory = self.problem.memory
         self._run: Callable[..., int] = self._run_once_ready
-        self._quick: Callable[..., Floats | None] = lambda *_: None
+        self._quick: Callable[..., Floats | None] = _no_quick_way
 
     def __reduce__(self) -> tuple[Callable[..., "Solver"], tuple[Any, ...]]:
         return type(self), self._arguments  # a copy must not take this one's pointers
@@ -205,23 +205,23 @@ class Solver:
             if self.method == "hybrid":
                 self.problem = with_cells(self.problem, self.chain)
             run: Callable[..., int] = kernel()
+            quick: Callable[..., Floats | None] = kernel()
             if self.method == "polynomial":
                 from elastiq.ik.polynomial.checked import CheckedModel
                 from elastiq.ik.polynomial.model import PolynomialModel
 
                 self.model = self.model or PolynomialModel.cached(self.chain, self.goal, self.limits, self.tool_axis)
-                run = CheckedModel(self.problem, self.model)
+                run = checked = CheckedModel(self.problem, self.model)
+                quick = checked.quick
             if self.relaxation != "equilibrium":
                 from elastiq.ik.elastic.link_by_link import LinkByLink
 
-                run = LinkByLink(self.problem, self.relaxation)
+                run, quick = LinkByLink(self.problem, self.relaxation), _no_quick_way
             if self._aim:
                 from elastiq.ik.aims import with_aim
 
-                run = with_aim(run, self._aim)
-            self._memory, self._run = self.problem.memory, run
-            if run is kernel():
-                self._quick = kernel()
+                run, quick = with_aim(run, self._aim), _no_quick_way
+            self._memory, self._run, self._quick = self.problem.memory, run, quick  # in this order, for other threads
 
     def _run_once_ready(self, _: Floats, *arguments: Any) -> int:
         self._prepare()
@@ -246,6 +246,10 @@ class Solver:
         if len(values) == 1:
             return values.repeat(rows, axis=0)
         raise InputError(f"There are {rows} targets and {len(values)} starts. Give one start, or one for each target.")
+
+
+def _no_quick_way(*_: object) -> None:
+    return None
 
 
 def _on_threads(task: Callable[[int], None], items: range, threads: int | None) -> None:

@@ -88,7 +88,7 @@ def _hinge(problem: Problem, work: Work) -> Vector:
 @step(forceinline=True)
 def felt_turn(problem: Problem, work: Work, turn: Vector) -> Vector:
     """The part of a turn of the tip that the goal cares about."""
-    if problem.goal == AXIS:
+    if problem.goal == AXIS or (problem.goal == PITCH and abs(work.target.axis[2]) > 1.0 - 1e-12):  # no heading is free
         return subtract(turn, scale(work.tip.axis, dot(turn, work.tip.axis)))
     if problem.goal == PITCH:
         return scale(work.hinge, dot(turn, work.hinge))

@@ -112,6 +112,7 @@ class Problem(Struct):
     manners: Table[Manner]
     max_starts: int
     # The cells: a complete binary tree in heap order, and for each leaf `branches` polynomials.
+    twist_zero: Vector  # twist is measured from this direction (outward, sideways, up)
     depth: int
     splits: Table[Split]
     branches: int

@@ -41,7 +41,8 @@ def with_cells(problem: Packed, chain: Chain) -> Packed:
     splits = np.zeros(len(arrays["features"]), layout(Split))
     splits["feature"], splits["threshold"] = arrays["features"], arrays["thresholds"]
     depth = len(splits).bit_length() - 1
-    return problem.but(depth=depth, splits=splits, branches=BRANCHES, coefficients=arrays["coefficients"])
+    fitted = {name: arrays[name] for name in ("twist_zero", "coefficients")}
+    return problem.but(depth=depth, splits=splits, branches=BRANCHES, **fitted)
 
 
 def _fit(problem: Packed, chain: Chain) -> store.Arrays:
@@ -53,12 +54,17 @@ def _fit(problem: Packed, chain: Chain) -> store.Arrays:
     q = sample_joints(problem, SAMPLES_PER_CELL << depth)
     poses, x = chain.poses(q), np.empty((len(q), FEATURES))
     kernel()(problem.memory, DESCRIBE, poses, None, x)
+    # A twist has no meaning about its own zero direction, so take the one that the last axis keeps furthest from.
+    twist_zero = np.linalg.eigh(x[:, 2:AZIMUTH].T @ x[:, 2:AZIMUTH]).eigenvectors[:, 0]
+    problem = problem.but(twist_zero=twist_zero)
+    kernel()(problem.memory, DESCRIBE, poses, None, x)
     features, thresholds, members = _split(x * ~spins.any(axis=0), depth)
     coefficients = [
         _fit_branches(problem, spins, q[some], poses[some], x[some])
         for some in np.array_split(members, math.ceil(len(members) / _CELLS_AT_ONCE))
     ]
-    return {"features": features, "thresholds": thresholds, "coefficients": np.concatenate(coefficients)}
+    tree = {"features": features, "thresholds": thresholds}
+    return tree | {"twist_zero": twist_zero, "coefficients": np.concatenate(coefficients)}
 
 
 def _spins(problem: Packed, chain: Chain) -> Floats:
