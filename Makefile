@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: senders demo test campaign mutants test-systemd test-aarch64 lint clean
+.PHONY: bench senders demo test campaign mutants test-systemd test-aarch64 lint clean
 
 demo: $(VENV)/.core
 	$(BIN)/elastiq demo
@@ -37,8 +37,13 @@ mutants: $(VENV)/.with-test
 	$(BIN)/coverage report --fail-under=100
 	$(BIN)/python tests/mutants.py
 
+# The service is measured in a second environment that, like a Pi's, has no SciPy. ONLY="tick wire" runs a part.
+bench: $(VENV)/.with-peers
+	$(MAKE) VENV=$(VENV)-bare $(VENV)-bare/.core
+	$(BIN)/python -m benchmarks --without-scipy $(VENV)-bare/bin/python $(ONLY)
+
 clean:
-	rm -rf $(VENV) build dist
+	rm -rf $(VENV) $(VENV)-bare build dist
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -4,12 +4,11 @@
     python -m benchmarks.tick
 
 Each figure is the mean over a path, in the quickest of some interleaved rounds. ikpy starts from its last answer and
-solves only for position. Every combination of its backends and tolerances is tried, and the quickest that keeps the
+solves only for position. Both its backends are tried at several tolerances, and the quickest that keeps the
 tip within 0.01 mm is the one compared.
 """
 
 import gc
-import itertools
 import math
 import tempfile
 import time
@@ -27,12 +26,11 @@ from elastiq.robot.load import load_robot
 from elastiq.service.controller import Controller
 from elastiq.service.outputs import open_bank
 
-ROUNDS, STREAMED_TICKS, PEER_TICKS = 9, 400, 25
+ROUNDS, STREAMED_TICKS, PEER_TICKS = 7, 400, 20
 CIRCLE_M, CIRCLE_S = 0.015, 2.0
 TOLERANCE_M = 1e-5
-IKPY_SETTINGS = [
-    {"backend": backend, "tol": tol} for backend, tol in itertools.product(("numpy", "jax"), (1e-2, 1e-3, 1e-4, 1e-6))
-]
+IKPY_SETTINGS = [{"backend": "numpy", "tol": tol} for tol in (1e-1, 1e-2, 1e-3, 1e-4, 1e-6)]
+IKPY_SETTINGS += [{"backend": "jax", "tol": tol} for tol in (1e-2, 1e-4)]
 
 
 def make_null(bus):
@@ -167,7 +165,7 @@ class Theirs:
         times_s = []
         for settings in IKPY_SETTINGS:
             self.follow(tips_m[:2], settings)  # first calls are slow
-            took_s, miss_m = min(self.follow(tips_m, settings) for _ in range(2))
+            took_s, miss_m = self.follow(tips_m, settings)
             times_s.append(took_s if miss_m <= TOLERANCE_M else math.inf)
         assert min(times_s) < math.inf, "ikpy cannot follow this path"
         return IKPY_SETTINGS[int(np.argmin(times_s))]

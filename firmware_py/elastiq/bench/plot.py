@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 
 from elastiq.bench.results import Results, Spread
 from elastiq.bench.tables import ACCURACY_ROWS, COST_ROWS, LATENCY_ROWS
@@ -33,7 +34,7 @@ def draw(runs: Mapping[str, Results]) -> Figure:
             axes.set_xlim(left=axes.get_xlim()[0] / 10)  # or the shortest bar would have no length
         axes.set_yticks(range(len(names)), [_plain(name) for name in names])
         axes.set_ylim(len(names) - 0.5, -0.5)
-    keys = [picture.axes[0].barh(0, np.nan, color=f"C{run}") for run in range(len(runs))]
+    keys = [Patch(color=f"C{run}") for run in range(len(runs))]
     captions = [_plain(f"{name}{results.robot} on {results.machine.board}") for name, results in runs.items()]
     picture.legend(keys, captions, loc="outside lower center", frameon=False)
     return picture

@@ -15,7 +15,7 @@ from elastiq.bench.boards import Drive, open_boards
 from elastiq.bench.loop import Phases, measure_loop
 from elastiq.bench.machine import MB, describe_machine
 from elastiq.bench.meter import INTERVAL_S, Meter
-from elastiq.bench.methods import METHODS, RELAXATIONS, measure_method, prepare
+from elastiq.bench.methods import METHODS, RELAXATIONS, Stint, measure_method, prepare
 from elastiq.bench.results import Method, Results
 from elastiq.bench.workload import Workload, make_workload
 from elastiq.errors import ElastiqError
@@ -100,7 +100,7 @@ def _measure_metered(
         meter.read()
         while not process.has_news(INTERVAL_S):
             meter.read()
-        method: Method
-        method, stint = process.receive()
+        measured: tuple[Method, Stint] = process.receive()
+    method, stint = measured
     method.power = meter.complete(method.power, stint)
     return method

@@ -1,0 +1,142 @@
+"""Rewrite the tables of docs/benchmarks.md from the saved results: `python -m benchmarks.manual`."""
+
+import re
+from pathlib import Path
+
+from benchmarks.report import RESULTS, load
+
+PAGE = Path(__file__).parent.parent / "docs/benchmarks.md"
+BLOCK = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+PATHS = {"star": "Long lines", "drawing": "Short lines", "streamed": "A streamed target a tick"}
+
+
+def table(heading, rows):
+    lines = [heading, ["---"] * len(heading), *rows]
+    return "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
+
+
+def short(number):
+    return f"{number:,.0f}" if abs(number) >= 100 else f"{number:.3g}"
+
+
+def judged(text, met):
+    return text if met else f"{text} (missed)"
+
+
+def machine(saved):
+    about = saved["machine"]
+    versions = ", ".join(f"{name} {version}" for name, version in about["versions"].items())
+    return f"\nOn {about['board']}, {about['cores']} cores, {about['system']}; {versions}.\n"
+
+
+def tick(figures):
+    def cell(each, name):
+        return judged(f"{short(each[f'{name}_us'])} us, 1/{each[f'{name}_ratio']:.0f}", each[f"{name}_ratio"] >= 100)
+
+    return table(
+        ["Robot", "Path", "ikpy and ServoKit", "Elastiq's tick", "With its share of planning"],
+        [
+            [robot, PATHS[path], f"{short(each['ikpy_us'])} us", cell(each, "tick"), cell(each, "with_planning")]
+            for robot, paths in figures.items()
+            for path, each in paths.items()
+        ],
+    )
+
+
+def footprint(figures):
+    def under(label, value, most, unit, beside=""):
+        return [label, f"{most:g}{unit}", judged(f"{short(value)}{unit}{beside}", value <= most)]
+
+    services, commands, first = dict(figures["service"]), dict(figures["commands"]), figures["first_compile"]
+    bare, numpy, rows = services.pop("bare"), commands.pop("import numpy"), []
+    for robot, each in services.items():
+        rss = f" ({short(each['rss_mb'])} against {short(bare['rss_mb'])} MB)"
+        ready = f" ({each['ready_s']:.2f} against {bare['ready_s']:.2f} s)"
+        rows += [
+            under(f"{robot}: CPU at rest, of one core", each["idle_cpu_percent"], 1, " %"),
+            under(f"{robot}: RSS above bare Numba", each["extra_rss_mb"], 20, " MB", rss),
+            under(f"{robot}: ready, over bare Numba", each["ready_ratio"], 2, "x", ready),
+        ]
+    rows += [under("First compile: time", first["ready_s"], 30, " s")]
+    rows += [under("First compile: peak memory", first["peak_mb"], 350, " MB")]
+    for name, each in commands.items():
+        beside = f" ({1000 * each['seconds']:.0f} against {1000 * numpy['seconds']:.0f} ms), "
+        beside += judged("loads Numba", False) if each["loads_numba"] else "no Numba"
+        rows.append(under(f"`{name}`, over `import numpy`", each["ratio"], 3, "x", beside))
+    return table(["Figure", "At most", "Measured"], rows)
+
+
+def spread(figure, scale=1.0):
+    longest = ">" * figure["cut_short"] + short(scale * figure["max"])
+    return f"{short(scale * figure['p50'])} / {short(scale * figure['p99'])} / {longest}"
+
+
+def deadlines(loops):
+    return table(
+        [
+            "Rate",
+            "Real-time priority",
+            "Lines a second",
+            "Ticks",
+            "Missed",
+            "p99 gap",
+            "Lateness, ms",
+            "Wire to bus, ms",
+        ],
+        [
+            [
+                f"{loop['rate_hz']:.0f} Hz",
+                "yes" if loop["real_time_priority"] else "no",
+                short(loop["flood_lines_per_s"]),
+                loop["flooded"]["cost_us"]["count"],
+                loop["flooded"]["missed"],
+                f"{loop['flooded']['gap_periods']['p99']:.2f} periods",
+                spread(loop["flooded"]["lateness_us"], 1e-3),
+                spread(loop["serial_to_i2c_ms"]),
+            ]
+            for loop in loops
+        ],
+    )
+
+
+def endurance(day):
+    first_mb, *_, last_mb = day["hourly_rss_mb"]
+    return table(
+        ["Hours", "Ticks", "Lines", "RSS after the first hour", "After the last"],
+        [[day["hours"], short(day["ticks"]), short(day["lines"]), f"{first_mb} MB", f"{last_mb} MB"]],
+    )
+
+
+def methods(figures):
+    return table(
+        ["Method", "Cold, us", "Tracking, us", "Unreachable, us", "Solved", "Error, mm", "With PWM", "RSS"],
+        [
+            [
+                f"`{name}`",
+                *(spread(each[f"{kind}latency_us"]) for kind in ("", "tracking_", "unreachable_")),
+                f"{100 * each['success']:.1f} % of {each['tip_error_mm']['count']}",
+                f"{each['tip_error_mm']['p50']:.2g}",
+                f"{each['rounded_tip_error_mm']['p50']:.2g}",
+                f"{each['memory_mb']['rss']:.0f} MB",
+            ]
+            for name, each in figures.items()
+        ],
+    )
+
+
+TABLES = {make.__name__: make for make in (tick, footprint, deadlines, endurance, methods)}
+
+
+def refresh():
+    def rewrite(block):
+        opening, name, closing = block.groups()
+        if not (RESULTS / f"{name}.json").exists():
+            return f"{opening}Not measured yet.\n{closing}"
+        saved = load(name)
+        return opening + TABLES[name](saved.get("figures") or saved["methods"]) + machine(saved) + closing
+
+    PAGE.write_text(BLOCK.sub(rewrite, PAGE.read_text()))
+
+
+if __name__ == "__main__":
+    refresh()
