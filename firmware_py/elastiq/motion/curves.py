@@ -47,6 +47,9 @@ class Pose(NamedTuple):
         x, y, z, _, *turn = row.tolist()
         return cls((x, y, z), rpy_from_rotation(rotation_from_quaternion(row[3:])) if any(turn) else ZERO)
 
+    def row(self) -> Floats:
+        return np.concatenate([self.xyz, quaternion_from_rotation(rotation_from_rpy(self.rpy))])
+
 
 class Curve(NamedTuple):
     start: Vector
@@ -83,6 +86,17 @@ def bend(chord: Curve, centre: Vector, axis: int, angle_rad: float) -> Curve:
     arm = np.subtract(chord.start, centre)
     shift = rotation_about(direction, -angle_rad) @ (arm + chord.shift) - arm
     return chord._replace(shift=_vector(shift), centre=centre, spin=_vector(angle_rad * direction))
+
+
+def reverse(curve: Curve) -> Curve:
+    """The same curve, from its end to its start."""
+    rows = np.empty((1, 1, 7))
+    sample(pack([curve]), 1.0, 0.0, rows)
+    end, shift = Pose.of_row(rows[0, 0]), -np.array(curve.shift)
+    if angle := math.hypot(*curve.spin):
+        shift = rotation_about(np.divide(curve.spin, angle), angle) @ shift
+    turn, spin = (_vector(-np.array(vector)) if any(vector) else ZERO for vector in (curve.turn, curve.spin))
+    return Curve(end.xyz, end.rpy, _vector(shift), turn, curve.centre, spin)
 
 
 def planted(feet: Sequence[Pose], body: Curve) -> tuple[list[Curve], list[Pose]]:

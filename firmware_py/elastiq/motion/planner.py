@@ -10,10 +10,11 @@ from elastiq.arrays import Floats
 from elastiq.kinematics.tree import Vector
 from elastiq.motion import curves
 from elastiq.motion.curves import Curve, Pose
+from elastiq.motion.departure import walk_from_any_pose
 from elastiq.motion.lookahead import CHORD_TOLERANCE_SHARE
 from elastiq.motion.moves import Arc, BodyMove, JointMove, Line, Move, PoseMove, Rapid, Refusal, Refused, Target
 from elastiq.motion.trajectory import BODY_AT_ORIGIN, BODY_COLUMNS
-from elastiq.motion.walk import STEPS_A_REACH, Walker, walk
+from elastiq.motion.walk import STEPS_A_REACH, Walker
 from elastiq.robot.model import Limb, Robot
 
 MAX_MOVE_S = 3600.0
@@ -111,7 +112,8 @@ class Planner:
             walkers.append(walker := self.walkers[index])
             line = curves.line(start.tips[index], tips[index], walker.limb.goal)
             shapes.append(curves.bend(line, *bend) if bend else line)
-        path = walk(walkers, shapes, start.point, _duration_s(max([s.distance_m for s in shapes]), feed_m_s))
+        duration_s = _duration_s(max([shape.distance_m for shape in shapes]), feed_m_s)
+        path = walk_from_any_pose(walkers, shapes, start.point, duration_s)
         return self._checked(path, start, Waypoint(path[-1, :-1], tips, start.body), shapes)
 
     def _move_body(self, body: Pose, feed_m_s: float, start: Waypoint) -> Plan:
@@ -124,7 +126,7 @@ class Planner:
         for foot, end in zip(feet, ends, strict=True):
             tips[foot] = end
         duration_s = _duration_s(line.distance_m, feed_m_s)
-        path = walk([self.walkers[foot] for foot in feet], [*shapes, line], start.point, duration_s)
+        path = walk_from_any_pose([self.walkers[foot] for foot in feet], [*shapes, line], start.point, duration_s)
         return self._checked(path, start, Waypoint(path[-1, :-1], tuple(tips), body))
 
     def _rapid(self, targets: Sequence[Target], start: Waypoint) -> Plan:

@@ -22,6 +22,7 @@ from elastiq.robot.model import Robot
 
 GOAL_STEP_REACHES = 0.05  # the most that the goal advances on a tick, so that the solver stays on its branch
 LIMIT_ROUNDING = 1e-9
+ANY_FEED_M_S = 1.0  # a stream ignores the times of its plan, but for their proportions
 
 # Rows of the chaser's state, each a vector of joints.
 STEP, PROPOSED, HALT = 0, 1, 2
@@ -90,17 +91,26 @@ class Aim:
     def __init__(self, planner: Planner, start: Waypoint, targets: list[Target], joints: Mapping[int, float]) -> None:
         self.targets, self.joints = targets, joints
         start = self.end = planner.plan(JointMove(joints), start).end if joints else start
-        self.curves, self.step = np.empty((0, 0)), 1.0
+        self.curves, self.step, self.progress = np.empty((0, 0)), 1.0, 0.0 if targets else 1.0
         if targets:
-            _, self.end, lines = planner.plan(Line(tuple(targets), math.inf), start)
+            path, self.end, lines = planner.plan(Line(tuple(targets), ANY_FEED_M_S), start)
             self.curves = pack(lines)
             for target, line in zip(targets, lines, strict=True):
                 longest_m = GOAL_STEP_REACHES * planner.walkers[target.limb].limb.chain.reach_m
                 if (distance_m := line.distance_m) * self.step > longest_m:
                     self.step = longest_m / distance_m
+            if path[0, -1] == 0.0 < path[-1, -1]:
+                self._skip_turn_on_the_spot(planner, path)
         self.poses = np.empty((len(targets), 1, 7))
         self.limb_poses = [(target.limb, self.poses[index]) for index, target in enumerate(targets)]
-        self.progress = 0.0 if targets else 1.0
+
+    def _skip_turn_on_the_spot(self, planner: Planner, path: Floats) -> None:
+        """The solver cannot leave a singular pose by itself, so the goal starts one step along the planner's path."""
+        shares = np.cumsum(path[:, -1]) / path[:, -1].sum()
+        row = np.searchsorted(shares[:-1], self.step)
+        columns = [int(column) for target in self.targets for column in planner.walkers[target.limb].columns]
+        self.joints = {**self.joints, **{column: path[row, column] for column in columns}}
+        self.progress = min(shares[row], 1.0)
 
 
 class Stream:

@@ -1,0 +1,93 @@
+"""Leaving a singular pose, such as an arm that stands straight up.
+
+There the joints can turn while the tip stays put, and an elbow can bend either way, so a walk has nothing to tell it
+how to set off. The same path walked backward from its end has no such choice to make. It arrives at the joints that the
+path needs at its start, and the limb turns to those on the spot.
+"""
+
+import contextlib
+import math
+import random
+
+import numpy as np
+
+from elastiq.arrays import Floats
+from elastiq.kinematics.frames import rotation_from_rpy, transform
+from elastiq.motion.curves import Curve, Pose, line, reverse
+from elastiq.motion.moves import Refused
+from elastiq.motion.trajectory import BODY_COLUMNS
+from elastiq.motion.walk import MAX_JOINT_STEP_RAD, Walker, walk
+
+SEEDS, MAX_ENDS = 32, 8  # starts given to the solver, and how many of its answers are walked back from
+SAME_BRANCH_RAD = 0.01
+
+
+def walk_from_any_pose(walkers: list[Walker], curves: list[Curve], start: Floats, duration_s: float) -> Floats:
+    """As `walk`, but the first row may be a turn on the spot, which is given no time."""
+    try:
+        return walk(walkers, curves, start, duration_s)
+    except Refused:
+        with contextlib.suppress(Refused):
+            if (path := _walk_backward(walkers, curves, start, duration_s)) is not None:
+                return path
+        raise
+
+
+def _walk_backward(walkers: list[Walker], curves: list[Curve], start: Floats, duration_s: float) -> Floats | None:
+    backward, end = [reverse(curve) for curve in curves], start.copy()
+    for walker, curve in zip(walkers, backward, strict=False):
+        joints = _end_that_leads_back(walker, curve, start)
+        if joints is None:
+            return None
+        end[walker.columns] = joints
+    if len(curves) > len(walkers):
+        body = backward[-1]
+        end[-BODY_COLUMNS:] = Pose(body.start, body.rpy).row()
+    back = walk(walkers, backward, end, duration_s)
+    if not all(_turns_on_the_spot(w, start[w.columns], back[-1, w.columns]) for w in walkers):
+        return None
+    return np.column_stack([np.vstack([back[::-1, :-1], end]), np.append(0.0, back[::-1, -1])])
+
+
+def _end_that_leads_back(walker: Walker, backward: Curve, start: Floats) -> Floats | None:
+    point, joints = start.copy(), start[walker.columns]
+    for end in _answers(walker, Pose(backward.start, backward.rpy), joints):
+        point[walker.columns] = end
+        with contextlib.suppress(Refused):
+            if _turns_on_the_spot(walker, joints, walk([walker], [backward], point, 0.0)[-1, walker.columns]):
+                return end
+    return None
+
+
+def _answers(walker: Walker, pose: Pose, start: Floats) -> list[Floats]:
+    """Different joints for one pose, those nearest to `start` first."""
+    chain, chance = walker.limb.chain, random.Random(0)
+    lower, upper = np.maximum(chain.lower, start - math.pi), np.minimum(chain.upper, start + math.pi)
+    seeds = [start, *(list(map(chance.uniform, lower, upper)) for _ in range(SEEDS))]
+    found = walker.solver.solve_many([transform(rotation_from_rpy(pose.rpy), pose.xyz)] * len(seeds), seeds)
+    answers = found.q[found.solved]
+    for joint, value in enumerate(
+        start
+    ):  # one that the goal leaves free, such as a tool's roll, must not follow a seed
+        kept = answers.copy()
+        kept[:, joint] = value
+        if len(answers) and _all_at(walker, kept, pose):
+            answers = kept
+    distinct: list[Floats] = []
+    for answer in sorted(answers, key=lambda joints: math.dist(joints, start)):
+        if all(math.dist(answer, other) > SAME_BRANCH_RAD for other in distinct):
+            distinct.append(answer)
+    return distinct[:MAX_ENDS]
+
+
+def _turns_on_the_spot(walker: Walker, start: Floats, end: Floats) -> bool:
+    between = np.linspace(start, end, 3 + int(np.abs(end - start).sum() / MAX_JOINT_STEP_RAD))
+    return _all_at(walker, between, Pose.of_matrix(walker.limb.chain.forward(start)))
+
+
+def _all_at(walker: Walker, rows: Floats, pose: Pose) -> bool:
+    goal = walker.limb.goal
+    misses = (line(pose, Pose.of_matrix(tip), goal) for tip in walker.limb.chain.forward(rows))
+    return all(
+        (miss.length_m if goal == "position" else miss.distance_m) <= walker.chord_tolerance_m for miss in misses
+    )
