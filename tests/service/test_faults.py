@@ -178,6 +178,14 @@ def test_winding_down_drops_the_job_parks_and_releases(desk, held):
     within_limits(rig)
 
 
+def test_winding_down_drops_a_job_that_ends_by_parking(desk):
+    rig = under_way(desk())
+    rig.controller.park_and_release()
+    wind_down(rig)
+    assert desk_tips(rig.joints)[:, 1].max() < 0.01
+    assert rig.joints[-1] == pytest.approx(rig.robot.park)
+
+
 def test_winding_down_after_an_emergency_stop_does_not_move_the_robot(desk):
     rig = under_way(desk())
     rig.controller.emergency_stop()

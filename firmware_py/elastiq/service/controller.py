@@ -61,7 +61,7 @@ class Controller:
         self._end, self._end_placings = self._planner.waypoint(self._planner.park), -1
         self._override_percent = 100
         self._stop_pressed, self._stop_was_pressed = stop_pressed, False
-        self._emergency = False
+        self._emergency = self._winding_down = False
         self._heard_at = self._busy_at = 0.0
         safety = robot.safety
         self._watches = bank is not None and any([stop_pressed, safety.host_timeout_s, safety.idle_release_s])
@@ -283,8 +283,9 @@ class Controller:
         self._heard_at = math.inf
         with self._planning:
             with self._lock:
-                if machine.state is State.PARKING and not machine.held and self._override_percent >= 100:
+                if self._winding_down and machine.state is State.PARKING:  # a host's M18 may have a job ahead of it
                     return
+                self._winding_down = True
                 machine.stop()
                 machine.hold(False)
                 if self._emergency or machine.state in (State.ENABLING, State.FAULT):
