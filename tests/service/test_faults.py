@@ -120,6 +120,17 @@ def test_an_emergency_stop_while_enabling_takes_up_no_more_servos(desk):
     assert rig.is_off and np.isnan(rig.pulses_us[:, 1:]).all()
 
 
+def test_a_reset_does_not_finish_an_enabling_that_is_on_hold(desk):
+    rig = desk()
+    rig.controller.hold()
+    rig.controller.enable()
+    rig.tick(5)
+    rig.controller.reset()
+    rig.tick(30)
+    assert np.isnan(rig.pulses_us).all()
+    assert not rig.enabled().is_off
+
+
 def test_the_stop_input_latches_for_as_long_as_it_is_pressed(desk):
     pressed = [False]
     rig = under_way(desk(stop_pressed=lambda: pressed[0]))

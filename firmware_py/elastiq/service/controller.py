@@ -244,6 +244,8 @@ class Controller:
         with self._lock:
             if machine.allows(Event.STOP) and (machine.moving or not machine.held):
                 machine.latch(Cause.RESET_WHILE_MOVING, "reset while moving; the rest of the queue was dropped")
+            if machine.held and machine.state is State.ENABLING:  # ending the hold would take more servos up
+                machine.release()
             machine.stop()
             machine.hold(False)
 
