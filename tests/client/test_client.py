@@ -78,6 +78,7 @@ def test_a_refusal_is_raised_with_its_reason_and_latches(robot):
     [
         lambda robot: robot.move((0, math.nan, 0)),
         lambda robot: robot.move((0, 0)),
+        lambda robot: robot.move(robot.status().tips["head"]),
         lambda robot: robot.move((0, 0, 0), limb="tail"),
         lambda robot: robot.line((0, 0, 0), speed=0),
         lambda robot: robot.move_joints({"tail": 1}),

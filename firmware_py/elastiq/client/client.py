@@ -185,9 +185,13 @@ class Client:
             target = {_only(limbs, "limb") if limb is None else limb: target}
         elif limb is not None or not target:
             raise InputError("give either one target and its `limb`, or a mapping of limbs to targets")
-        return "".join(
-            f"L{index_of_name(name, limbs, 'limb') + 1}{_axes(point, decimals)}" for name, point in target.items()
-        )
+        words = ""
+        for name, point in target.items():
+            index, axes = index_of_name(name, limbs, "limb"), _axes(point, decimals)
+            if "A" in axes and self.info().goals[index] == "position":
+                raise InputError(f"{limbs[index]} has the goal 'position' and takes only x, y, z; pass `target[:3]`")
+            words += f"L{index + 1}{axes}"
+        return words
 
     def _joints(self, joints: Mapping[str, float]) -> str:
         info = self.info()
