@@ -2,12 +2,12 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: bench senders demo test campaign mutants test-systemd test-aarch64 lint clean
+.PHONY: bench senders demo test campaign mutants test-systemd test-aarch64 lint images clean
 
 demo: $(VENV)/.core
 	$(BIN)/elastiq demo
 
-test: $(VENV)/.with-test
+test: $(VENV)/.with-test $(VENV)/.with-view
 	$(BIN)/pytest
 
 # Stock G-code senders, whose tests skip without them. Printrun's own dependencies are those of its GUI.
@@ -41,6 +41,9 @@ mutants: $(VENV)/.with-test
 bench: $(VENV)/.with-peers
 	$(MAKE) VENV=$(VENV)-bare $(VENV)-bare/.core
 	$(BIN)/python -m benchmarks --without-scipy $(VENV)-bare/bin/python $(ONLY)
+
+images: $(VENV)/.with-test $(VENV)/.with-view
+	$(BIN)/python -m docs.images.draw
 
 clean:
 	rm -rf $(VENV) $(VENV)-bare build dist

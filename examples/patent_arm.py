@@ -17,8 +17,8 @@ from elastiq.kinematics.tree import Joint, Tree
 LENGTHS_M = 0.20, 0.30, 0.25, 0.12, 0.10, 0.08
 U, V = (0.0, 0.0, 1.0), (0.0, 1.0, 0.0)
 V_ONTO_U = math.pi / 2, 0.0, 0.0  # a quarter turn, which lays a link's v along its parent's u
-START = np.radians([0, 10, 50, 60, 60, 0])
-FINISH = np.radians([25, 50, 65, 90, 100, 30])
+START = np.radians([0, 10, 50, -60, -60, 0])
+FINISH = np.radians([25, 45, 70, -90, -100, 30])
 
 
 def patent_arm() -> elastiq.Chain:

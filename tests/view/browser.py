@@ -46,8 +46,9 @@ def chromium():
             yield browser
 
 
-def open_tab(browser, page, width=1280, height=720):
-    tab = browser.new_page(viewport={"width": width, "height": height})
+def open_tab(browser, page, width=1280, height=720, sharpness=0.3):
+    """Few pixels, unless they are to be looked at: they are drawn in software, without pause."""
+    tab = browser.new_page(viewport={"width": width, "height": height}, device_scale_factor=sharpness)
     tab.set_default_timeout(1000 * PATIENCE_S)
     tab.goto(page.server.url)
     tab.get_by_text("SIMULATED").wait_for()

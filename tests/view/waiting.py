@@ -1,6 +1,6 @@
 import time
 
-PATIENCE_S = 90.0
+PATIENCE_S = 60.0
 
 
 def wait_until(condition):

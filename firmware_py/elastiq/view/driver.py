@@ -14,7 +14,8 @@ from elastiq.client import Client, RobotStopped, TargetRefused
 from elastiq.client.jobs import JobLine, send_job
 from elastiq.errors import ElastiqError
 
-SETTLED_S = 0.4  # an aim is let go once neither it nor the robot has changed for this long
+SETTLED_SENDS = 8  # an aim is let go once it has been sent this often and the robot is seen not to move
+UNWATCHED_SENDS = 100  # or this often with nobody looking
 
 
 class Aim(NamedTuple):
@@ -32,7 +33,7 @@ class Driver:
         self._interval_s = stream_interval_s
         self._lock = threading.Condition()
         self._aim: Aim | None = None
-        self._changed_at = 0.0
+        self._idle_sends = 0  # since the aim or the robot last changed
         self._halts = 0  # lets a thread see that a stop overtook what it was sending
         self._job: threading.Thread | None = None
         self._job_cancelled = self._closed = False
@@ -53,10 +54,12 @@ class Driver:
         return status.enabled and not status.alarm and status.activity in ("Idle", "Jog") and not self.runs_job
 
     def poll(self) -> None:
-        status = self.client.status()
+        sends, status = self._idle_sends, self.client.status()
         with self._lock:
             if status.joints != self.status.joints:
-                self._changed_at = time.monotonic()
+                self._idle_sends = 0
+            elif min(sends, self._idle_sends) >= SETTLED_SENDS:
+                self._aim = None
             self.status = status
 
     def aim(self, aim: Aim) -> None:
@@ -65,7 +68,7 @@ class Driver:
             if self.can_move:
                 if aim.joints and self._aim is not None:
                     aim = aim._replace(joints={**self._aim.joints, **aim.joints})
-                self._aim, self._changed_at = aim, time.monotonic()
+                self._aim, self._idle_sends = aim, 0
                 self._lock.notify()
 
     def page_closed(self, page: int, was_last: bool) -> None:
@@ -85,12 +88,12 @@ class Driver:
 
     def hold(self) -> None:
         self._drop_aim()
-        self.do(Client.hold)
+        self.do(lambda client: client.hold())
 
     def stop(self) -> None:
         self._job_cancelled = True
         self._drop_aim()
-        self.do(Client.stop)
+        self.do(lambda client: client.stop())
 
     def release_now(self) -> None:
         self.stop()
@@ -146,7 +149,8 @@ class Driver:
             with self._lock:
                 if halts == self._halts:
                     self.message, self.out_of_reach = str(refusal or ""), isinstance(refusal, TargetRefused)
-                if self._aim is aim and (refusal or time.monotonic() > self._changed_at + SETTLED_S):
+                self._idle_sends += 1
+                if self._aim is aim and (refusal or self._idle_sends >= UNWATCHED_SENDS):
                     self._aim = None
             time.sleep(self._interval_s)
 

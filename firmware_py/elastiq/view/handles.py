@@ -47,9 +47,9 @@ class TargetHandle:
 
     async def _on_drag(self, event: viser.TransformControlsEvent) -> None:
         self._dragged, self._follows_from = event.phase != "end", time.monotonic() + LINGER_S
-        if event.phase == "update" and event.client_id is not None:
+        if event.phase == "update" and event.client is not None:
             rpy = rpy_from_rotation(rotation_from_quaternion(self._gizmo.wxyz)) if self._turns else ()
-            self._driver.aim(Aim(event.client_id, targets={self._limb.value: (*self._gizmo.position.tolist(), *rpy)}))
+            self._driver.aim(Aim(event.client.client_id, targets={self._limb.value: (*self._gizmo.position.tolist(), *rpy)}))
 
     def refresh(self) -> None:
         driver, tip = self._driver, self._driver.status.tips[self._limb.value]

@@ -23,7 +23,7 @@ from elastiq.view.scene import Scene
 from elastiq.view.server import GuardedServer
 from elastiq.view.stance import can_stand
 
-MOVING_INTERVAL_S, RESTING_INTERVAL_S = 0.04, 0.1
+MOVING_INTERVAL_S, RESTING_INTERVAL_S, UNSEEN_INTERVAL_S = 0.04, 0.1, 0.5
 SAME_PLACE_M = 1e-4
 
 
@@ -79,12 +79,16 @@ class Page:
             self._scene.show(status.joints, status.tips, self._body.refresh() if self._body else np.eye(4))
 
     def run(self, closing: threading.Event) -> None:
-        """Until `closing` is set. While no page is open, the service is asked nothing."""
+        """Until `closing` is set, or the link is lost."""
+        interval_s = 0.0
         try:
-            while not closing.wait(RESTING_INTERVAL_S if self._driver.status.at_rest else MOVING_INTERVAL_S):
-                if self.server.get_clients():
-                    self._driver.poll()
-                    self.refresh()
+            while not closing.wait(interval_s):
+                self._driver.poll()
+                self.refresh()
+                resting = self._driver.status.at_rest and not self._driver.aiming
+                interval_s = RESTING_INTERVAL_S if resting else MOVING_INTERVAL_S
+                if not self.server.get_clients():
+                    interval_s = UNSEEN_INTERVAL_S
         except LinkLost as error:
             self._show_lost(str(error))
             raise

@@ -81,7 +81,8 @@ class Scene:
         self._failure = self._scene.add_icosphere(f"{BASE}/failure", 1.5 * radius_m, BAD, visible=False)
         middle = (points.min(axis=0) + points.max(axis=0)) / 2
         server.initial_camera.look_at = middle
-        server.initial_camera.position = middle + self.size_m * np.array([0.75, -1.05, 0.55])
+        server.initial_camera.position = middle + 1.35 * max(np.ptp(points, axis=0).max(), 0.7 * self.size_m) * np.array([1.0, -1.7, 0.9])
+        server.initial_camera.fov = 0.8
 
     def show(self, joints: Mapping[str, float], tips: Mapping[str, Sequence[float]], body: Floats) -> None:
         self._skeleton.pose(joints)
@@ -123,10 +124,10 @@ class Scene:
         cell_m = min((0.01, 0.02, 0.05, 0.1, 0.2, 0.5), key=lambda cell_m: abs(cell_m - self.size_m / 8))
         width_m = 2 * cell_m * np.ceil(self.size_m / cell_m)
         self._scene.add_grid("/ground/grid", width_m, width_m, cell_size=cell_m, section_size=2 * width_m)
-        for name, direction in ("x", (1.0, 0.0, 0.0)), ("y", (0.0, 1.0, 0.0)):
-            distance_m = cell_m * round(0.6 * self.size_m / cell_m)
-            text, position = f"{name} = {1000 * distance_m:.0f} mm", distance_m * np.array(direction)
-            self._scene.add_label(f"/ground/{name}", text, position=position, depth_test=True)
+        for name, direction in ("x", (1.0, 0.0, 0.0)), ("y", (0.0, -1.0, 0.0)):  # the two that lead towards the camera
+            distance_m = cell_m * round(0.45 * self.size_m / cell_m)
+            text, position = f"{name} = {1000 * distance_m * sum(direction):.0f} mm", distance_m * np.array(direction)
+            self._scene.add_label(f"/ground/{name}", text, position=position)
         return ground
 
     def _add_lines(self, name: str, colour: Colour) -> viser.LineSegmentsHandle:

@@ -1,0 +1,59 @@
+"""Does the loop miss a tick while a browser drags the target? It needs Chromium and the view and test extras.
+
+    python -m benchmarks.dragging
+
+The service, the view and Chromium all run on this machine. The figures come from the service's trace.
+"""
+
+import csv
+import math
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.report import save
+from tests.view.browser import Pointer, chromium, open_tab, press, running_view
+from tests.view.waiting import wait_until
+
+ROBOTS = {"braccio": ("ready", 0.08), "spotmicro": ("stand", 0.03)}  # a pose, and the metres to swing about it
+DRAG_S, PERIOD_S = 10.0, 0.02
+
+
+def drag(browser, robot: str, trace: Path) -> dict[str, float]:
+    pose, swing_m = ROBOTS[robot]
+    with running_view(robot, "--trace", trace) as (page, client):
+        tab = open_tab(browser, page)
+        press(tab, "Enable")
+        wait_until(lambda: client.status().enabled)
+        client.pose(pose)
+        client.wait()
+        tab.get_by_text("Ready", exact=True).wait_for()
+        pointer, began, moves = Pointer(tab, page, axis=1), time.monotonic(), 0
+        while (elapsed_s := time.monotonic() - began) < DRAG_S:
+            pointer.slide(swing_m * math.sin(2.0 * elapsed_s))
+            moves += 1
+        tab.close()
+    with trace.open() as file:
+        rows = list(csv.DictReader(file))
+    streaming = [index for index, row in enumerate(rows) if row["state"].lower().startswith("stream")]
+    gaps_s = np.diff([float(row["time_s"]) for row in rows[streaming[0] : streaming[-1] + 1]])
+    return {
+        "pointer_moves": moves,
+        "ticks": len(gaps_s),
+        "ticks_streaming": len(streaming),
+        "missed_ticks": int(np.maximum(gaps_s // PERIOD_S - 1, 0).sum()),
+        "longest_gap_ms": 1000 * float(gaps_s.max()),
+    }
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder, chromium() as browser:
+        figures = {robot: drag(browser, robot, Path(folder, "trace.csv")) for robot in ROBOTS}
+    print(*figures.items(), sep="\n")
+    save("dragging", figures, ["viser"])
+
+
+if __name__ == "__main__":
+    main()

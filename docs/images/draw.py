@@ -1,0 +1,44 @@
+"""Draws the pictures in this folder again: `make images`. It needs Chromium."""
+
+import io
+import time
+from pathlib import Path
+
+from PIL import Image
+
+import elastiq
+from elastiq.view.plots_solve import relaxation_figure
+from examples.patent_arm import FINISH, START, patent_arm
+from tests.view.browser import chromium, open_tab, running_view
+
+FOLDER = Path(__file__).parent
+SCENES = {
+    "view-arm.png": ("braccio", ["$POSE=ready", "G1 X260 Y60 Z70 F9000", "G3 X260 Y60 I0 J-60", "G1 X250 Y-40 Z110"]),
+    "view-quadruped.png": ("spotmicro", ["$POSE=stand", "G1 L1 X140 Z-120 F9000"]),
+}
+
+
+def save_small(png: bytes, name: str) -> None:
+    picture = Image.open(io.BytesIO(png)).convert("RGB")
+    picture.quantize(255, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE).save(FOLDER / name, optimize=True)
+
+
+def main() -> None:
+    arm, png = patent_arm(), io.BytesIO()
+    solver = elastiq.Solver(arm, method="elastic", relaxation="force", position_tolerance=1e-4, angle_tolerance=1e-3)
+    relaxation_figure(solver.history(arm.forward(FINISH), START)).savefig(png)
+    save_small(png.getvalue(), "relaxing.png")
+    with chromium() as browser:
+        for name, (robot, lines) in SCENES.items():
+            with running_view(robot) as (page, client):
+                tab = open_tab(browser, page, 1400, 640, sharpness=1)
+                for line in ["M17", *lines, "M400"]:
+                    client.send(line)
+                tab.get_by_text("Ready", exact=True).wait_for()
+                time.sleep(2.0)  # for the last frames to be drawn
+                save_small(tab.screenshot(), name)
+                tab.close()
+
+
+if __name__ == "__main__":
+    main()

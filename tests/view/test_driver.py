@@ -1,0 +1,120 @@
+"""The page's hold on the robot, against a client that records what it is asked and can be made to wait."""
+
+import threading
+from types import SimpleNamespace
+
+import pytest
+
+from elastiq.client import RobotLocked, TargetRefused
+from elastiq.view import driver as driver_module
+from elastiq.view.driver import Aim, Driver
+from tests.view.waiting import PATIENCE_S, wait_until
+
+READY = SimpleNamespace(state="Idle", activity="Idle", enabled=True, alarm=None, joints={"a": 0.0})
+AIM = Aim(page=1, targets={"arm": (0.1, 0.0, 0.1)})
+
+
+class FakeClient:
+    def __init__(self):
+        self.calls, self.refusal, self.report = [], None, READY
+        self.answering = threading.Event()
+        self.answering.set()
+
+    def status(self):
+        return self.report
+
+    def __getattr__(self, name):
+        def call(*arguments):
+            self.calls.append((name, *arguments))
+            if name in ("stream", "stream_joints", "send"):
+                assert self.answering.wait(PATIENCE_S)
+                if self.refusal:
+                    raise self.refusal
+            return []
+
+        return call
+
+    def names(self):
+        return [call[0] for call in self.calls]
+
+
+@pytest.fixture
+def driver(monkeypatch):
+    monkeypatch.setattr(driver_module, "UNWATCHED_SENDS", 10**9)
+    driver = Driver(FakeClient(), 0.001)
+    yield driver
+    driver.client.answering.set()
+    driver.close()
+
+
+@pytest.fixture
+def job(tmp_path):
+    (path := tmp_path / "job.gcode").write_text("G0 X1\nG0 X2\nG0 X3\n")
+    return path
+
+
+def test_repeats_an_aim_until_the_robot_has_settled(driver):
+    driver.aim(Aim(1, joints={"a": 1.0}))
+    driver.aim(Aim(1, joints={"b": 2.0}))
+    wait_until(lambda: driver.client.calls.count(("stream_joints", {"a": 1.0, "b": 2.0})) > 20)
+    driver.client.report = SimpleNamespace(**vars(READY) | {"joints": {"a": 0.5}})
+    driver.poll()
+    assert driver.aiming
+    wait_until(lambda: driver.poll() or not driver.aiming)
+
+
+@pytest.mark.parametrize("change", [{"enabled": False}, {"alarm": "why"}, {"activity": "Run"}, {"activity": "Hold:0"}])
+def test_an_aim_that_cannot_start_now_is_not_kept_for_later(driver, change):
+    driver.client.report = SimpleNamespace(**vars(READY) | change)
+    driver.poll()
+    driver.aim(AIM)
+    assert not driver.aiming
+
+
+@pytest.mark.parametrize(("refusal", "red"), [(TargetRefused(33, "too far"), True), (RobotLocked(9, "off"), False)])
+def test_a_refusal_ends_the_aim_and_is_shown(driver, refusal, red):
+    driver.client.refusal = refusal
+    driver.aim(AIM)
+    wait_until(lambda: not driver.aiming)
+    assert (driver.message, driver.out_of_reach) == (str(refusal), red)
+
+
+def test_only_the_page_that_drags_ends_the_drag_by_closing(driver):
+    driver.aim(AIM)
+    driver.page_closed(2, was_last=False)
+    assert driver.aiming
+    driver.page_closed(1, was_last=False)
+    assert not driver.aiming
+    assert "cancel_jog" in driver.client.names()
+
+
+def test_a_target_that_a_stop_overtook_is_cancelled(driver):
+    driver.client.answering.clear()
+    driver.aim(AIM)
+    wait_until(driver.client.names)
+    driver.stop()
+    driver.client.answering.set()
+    wait_until(lambda: driver.client.names() == ["stream", "stop", "cancel_jog"])
+
+
+def test_a_stop_between_lines_ends_the_job(driver, job):
+    driver.client.answering.clear()
+    driver.start_job(job)
+    wait_until(driver.client.names)
+    driver.stop()
+    driver.client.answering.set()
+    wait_until(lambda: not driver.runs_job)
+    assert driver.client.calls[-1] == ("stop",)
+    assert ("send", "G0X2") not in driver.client.calls
+    assert driver.message == "The job was stopped."
+
+
+def test_a_job_shuts_out_dragging_and_is_held_when_the_last_page_closes(driver, job):
+    driver.client.answering.clear()
+    driver.start_job(job)
+    driver.aim(AIM)
+    driver.page_closed(1, was_last=False)
+    assert not driver.aiming
+    assert "hold" not in driver.client.names()
+    driver.page_closed(2, was_last=True)
+    assert "hold" in driver.client.names()
