@@ -14,7 +14,7 @@ from elastiq.ik.solver import RELAXATIONS
 from examples.patent_arm import patent_arm
 
 TOLERANCE_M, TOLERANCE_RAD = 1e-4, 1e-3
-TARGETS, NEAR_TARGETS, NEAR_RAD = 200, 40, 0.02
+TARGETS, NEAR_TARGETS, NEAR_RAD = 100, 40, 0.02
 
 
 def measure(solver: elastiq.Solver, targets: Floats, starts: Floats | None) -> dict[str, float]:

@@ -13,14 +13,14 @@ from tests.view.browser import chromium, open_tab, running_view
 
 FOLDER = Path(__file__).parent
 SCENES = {
-    "view-arm.png": ("braccio", ["$POSE=ready", "G1 X260 Y60 Z70 F9000", "G3 X260 Y60 I0 J-60", "G1 X250 Y-40 Z110"]),
+    "view-arm.png": ("braccio", ["$POSE=ready", "G1 X305 Y0 Z70 F9000", "G3 X305 Y0 I-25 J0", "G1 X265 Y-90 Z85"]),
     "view-quadruped.png": ("spotmicro", ["$POSE=stand", "G1 L1 X140 Z-120 F9000"]),
 }
 
 
 def save_small(png: bytes, name: str) -> None:
     picture = Image.open(io.BytesIO(png)).convert("RGB")
-    picture.quantize(255, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE).save(FOLDER / name, optimize=True)
+    picture.quantize(255, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(FOLDER / name, optimize=True)
 
 
 def main() -> None:

@@ -112,7 +112,10 @@ def test_poses_a_quadrupeds_body_then_records_saves_and_runs_a_job(browser, tmp_
         client.pose("stand")
         tab.get_by_role("tab", name="Job").click()
         (tmp_path / "bad.gcode").write_text("M17\nG1 L1 Z-900 F600 ; <b>down</b>\n")
-        for name, verdict in ("bad.gcode", "fails at line 2 (G1 L1 Z-900 F600 ; <b>down</b>)"), ("poses.gcode", "takes"):
+        for name, verdict in (
+            ("bad.gcode", "fails at line 2 (G1 L1 Z-900 F600 ; <b>down</b>)"),
+            ("poses.gcode", "takes"),
+        ):
             assert tab.get_by_role("button", name="Run job").is_disabled()
             tab.locator("input[type=file]").set_input_files(tmp_path / name)
             tab.get_by_text(f"{name} {verdict}").wait_for()

@@ -46,7 +46,9 @@ def test_attaches_to_a_running_service_knows_its_robot_and_ends_with_it(tmp_path
             for other in longer, load_robot("mearm"):
                 with pytest.raises(InputError, match="not the robot that the service runs"):
                     require_same_robot(client, other)
-        with subprocess.Popen([*VIEW, "--to", socket], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as view:
+        with subprocess.Popen(
+            [*VIEW, "--to", socket], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+        ) as view:
             try:
                 served_address(view)
                 service.process.terminate()

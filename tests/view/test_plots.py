@@ -11,7 +11,7 @@ from elastiq.view.rehearsal import rehearse
 
 OBSTACLES = """
 [obstacles.ball]
-kind = "sphere"
+shape = "sphere"
 centre_mm = [0, 250, 100]
 radius_mm = 30
 """
@@ -28,7 +28,9 @@ def elastiq(monkeypatch, tmp_path):
 
     def run(line):
         monkeypatch.setattr(sys, "argv", ["elastiq", *line.split()])
-        return pytest.raises(SystemExit, main).value.code or ""
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code or ""
 
     return run
 
@@ -62,7 +64,9 @@ def test_refuses_what_it_cannot_draw(elastiq, line, complaint):
     assert complaint in elastiq(line)
 
 
-@pytest.mark.parametrize("line", ["check braccio good.gcode --plot a.png", "fit leg --plot a.png", "view leg --simulate"])
+@pytest.mark.parametrize(
+    "line", ["check braccio good.gcode --plot a.png", "fit leg --plot a.png", "view leg --simulate"]
+)
 def test_without_the_extra_it_gives_the_command_that_installs_it(elastiq, monkeypatch, line):
     monkeypatch.setattr("elastiq.pictures.find_spec", lambda _: None)
     assert "pip install '.[view]'" in elastiq(line)

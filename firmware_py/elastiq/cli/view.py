@@ -46,16 +46,17 @@ def command(
     from elastiq.view.jobs import MAX_JOB_BYTES
     from elastiq.view.page import open_page
 
-    loaded, content = robot and load_robot(robot), job and read_bytes(job, MAX_JOB_BYTES)
+    loaded = load_robot(robot) if robot else None
+    content = read_bytes(job, MAX_JOB_BYTES) if job else b""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
         if simulate and robot:
             print("Starting the simulated robot. The first time, compiling takes half a minute or more.", flush=True)
-            address = stack.enter_context(simulated_service(robot, *(["--trace", trace] if trace else []))).serial
+            address = stack.enter_context(simulated_service(robot, *(["--trace", str(trace)] if trace else []))).serial
         # Not the client's own `with`, whose Ctrl-C would also stop what another link has since set going.
         client = stack.enter_context(contextlib.closing(Client(address or DEFAULT_ADDRESS, baud)))
         page = stack.enter_context(open_page(client, loaded or load_robot(_robot_file(client)), host, port))
-        if job and content is not None:
+        if job:
             page.jobs.open(job.name, content)
         print(f"Open {page.server.url} in a browser. Ctrl-C ends the view.", flush=True)
         page.run(threading.Event())

@@ -24,6 +24,10 @@ def add_button(
     return button
 
 
+def set_slider(slider: viser.GuiSliderHandle[float], value: float) -> None:
+    slider.value = value  # type: ignore[misc]  # viser's annotations hide the setter
+
+
 class Controls:
     def __init__(self, gui: viser.GuiApi, driver: Driver) -> None:
         self._driver = driver

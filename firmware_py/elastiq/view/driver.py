@@ -34,7 +34,7 @@ class Driver:
         self._lock = threading.Condition()
         self._aim: Aim | None = None
         self._idle_sends = 0  # since the aim or the robot last changed
-        self._halts = 0  # lets a thread see that a stop overtook what it was sending
+        self.halts = 0  # lets a thread see that a stop overtook what it was about to send
         self._job: threading.Thread | None = None
         self._job_cancelled = self._closed = False
         self._streamer = threading.Thread(target=self._stream, name="view stream", daemon=True)
@@ -74,8 +74,10 @@ class Driver:
     def page_closed(self, page: int, was_last: bool) -> None:
         """Nobody is left to press Stop, so a drag ends and a job is held."""
         with self._reporting():
-            if self._aim is not None and self._aim.page == page:
+            aim = self._aim
+            if aim is None or aim.page == page:
                 self._drop_aim()
+            if aim is not None and aim.page == page:
                 self.client.cancel_jog()
             if was_last and self.runs_job:
                 self.hold()
@@ -120,7 +122,7 @@ class Driver:
     def _drop_aim(self) -> None:
         with self._lock:
             self._aim = None
-            self._halts += 1
+            self.halts += 1
 
     @contextlib.contextmanager
     def _reporting(self) -> Iterator[None]:
@@ -133,7 +135,7 @@ class Driver:
         while True:
             with self._lock:
                 self._lock.wait_for(lambda: self._aim is not None or self._closed)
-                aim, halts = self._aim, self._halts
+                aim, halts = self._aim, self.halts
             if aim is None:
                 return
             refusal = None
@@ -142,12 +144,12 @@ class Driver:
                     self.client.stream(aim.targets)
                 else:
                     self.client.stream_joints(aim.joints)
-                if halts != self._halts:
+                if halts != self.halts:
                     self.client.cancel_jog()
             except ElastiqError as error:
                 refusal = error
             with self._lock:
-                if halts == self._halts:
+                if halts == self.halts:
                     self.message, self.out_of_reach = str(refusal or ""), isinstance(refusal, TargetRefused)
                 self._idle_sends += 1
                 if self._aim is aim and (refusal or self._idle_sends >= UNWATCHED_SENDS):

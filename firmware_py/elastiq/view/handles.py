@@ -3,6 +3,7 @@
 Callbacks are coroutines because viser runs those in the order of the events. Plain functions go to a pool of threads.
 """
 
+import asyncio
 import math
 import time
 from collections.abc import Callable, Sequence
@@ -16,13 +17,14 @@ from elastiq.kinematics.frames import rotation_from_quaternion, rpy_from_rotatio
 from elastiq.protocol.reports import POSE_SCALE
 from elastiq.robot.model import Robot
 from elastiq.view import readout
-from elastiq.view.controls import add_button
+from elastiq.view.controls import add_button, set_slider
 from elastiq.view.driver import Aim, Driver
 from elastiq.view.geometry import joint_range
 from elastiq.view.scene import BAD, BASE, GOOD, Scene, place
 from elastiq.view.stance import Stance, matrix_of, pose_of
 
 LINGER_S = 1.0  # a handle stays where it was put for this long, so that the robot does not fight the pointer for it
+JUMP_SHARE, TYPING_S = 0.1, 0.7  # a jump across this much of a slider waits: "8" may be on its way to "80"
 MAX_TILT_DEG = 25.0
 SLIP_M = 0.002  # feet that have strayed this far from a stance have left it
 
@@ -32,7 +34,12 @@ class TargetHandle:
         self._driver, self._goals = driver, {limb.name: limb.goal for limb in robot.limbs}
         self._follows_from = 0.0
         self._dragged = False
-        server.gui.add_html(readout.note("Drag the arrows on the green ball. It turns red where the tip cannot go."))
+        server.gui.add_html(
+            readout.note(
+                "Once the servos are on, drag the arrows on the green ball. It turns red where the tip cannot go. "
+                "Drag elsewhere to look around."
+            )
+        )
         self._limb = server.gui.add_dropdown("Limb", list(self._goals), visible=len(self._goals) > 1)
         self._turning = server.gui.add_checkbox("Turn the tool", False, hint="Show rings that turn the target.")
         self._place = server.gui.add_html("")
@@ -49,7 +56,9 @@ class TargetHandle:
         self._dragged, self._follows_from = event.phase != "end", time.monotonic() + LINGER_S
         if event.phase == "update" and event.client is not None:
             rpy = rpy_from_rotation(rotation_from_quaternion(self._gizmo.wxyz)) if self._turns else ()
-            self._driver.aim(Aim(event.client.client_id, targets={self._limb.value: (*self._gizmo.position.tolist(), *rpy)}))
+            self._driver.aim(
+                Aim(event.client.client_id, targets={self._limb.value: (*self._gizmo.position.tolist(), *rpy)})
+            )
 
     def refresh(self) -> None:
         driver, tip = self._driver, self._driver.status.tips[self._limb.value]
@@ -79,6 +88,7 @@ class _Sliders:
         self._driver, self._scale, self._on_move = driver, scale, on_move
         self._follows_from = 0.0
         self._sliders = []
+        self._accepted = [0.0] * len(ranges)
         for label, (lower, upper) in ranges.items():
             lower, upper = math.ceil(10 * lower - 1e-9) / 10, math.floor(10 * upper + 1e-9) / 10
             self._sliders.append(gui.add_slider(label, lower, max(upper, lower + 0.1), 0.1, lower, marks=()))
@@ -86,7 +96,7 @@ class _Sliders:
 
     @property
     def values(self) -> list[float]:
-        return [float(slider.value / scale) for slider, scale in zip(self._sliders, self._scale, strict=True)]
+        return [float(value / scale) for value, scale in zip(self._accepted, self._scale, strict=True)]
 
     @property
     def in_hand(self) -> bool:
@@ -95,15 +105,24 @@ class _Sliders:
     async def _on_update(self, event: viser.GuiEvent[Any]) -> None:
         if event.client_id is not None:  # or else `follow` did it
             self._follows_from = time.monotonic() + LINGER_S
-            self._on_move(event.client_id, self._sliders.index(event.target))
+            slider, halts = event.target, self._driver.halts
+            index, value = self._sliders.index(slider), slider.value
+            if abs(value - self._accepted[index]) > JUMP_SHARE * (slider.max - slider.min):
+                await asyncio.sleep(TYPING_S)
+            if slider.value == value and self._driver.halts == halts:
+                self._accepted[index], self._follows_from = value, time.monotonic() + LINGER_S
+                self._on_move(event.client_id, index)
 
     def follow(self, values: Sequence[float]) -> None:
         if self.in_hand and self._driver.aiming:
             self._follows_from = time.monotonic() + LINGER_S
-        for slider, value in zip(self._sliders, (self._scale * values).round(1).tolist(), strict=True):
+        shown = ((self._scale * values).round(1) + 0.0).tolist()
+        if not self.in_hand:
+            self._accepted = shown
+        for slider, value in zip(self._sliders, shown, strict=True):
             slider.disabled = not self._driver.can_move
             if not self.in_hand and slider.value != value:
-                slider.value = value + 0.0
+                set_slider(slider, value)
 
 
 class JointHandles:

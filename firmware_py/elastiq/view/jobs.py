@@ -11,7 +11,7 @@ import viser
 from elastiq.errors import ElastiqError
 from elastiq.robot.model import Robot
 from elastiq.view import readout
-from elastiq.view.controls import Event, add_button
+from elastiq.view.controls import Event, add_button, set_slider
 from elastiq.view.driver import Driver
 from elastiq.view.geometry import tip_paths
 from elastiq.view.recording import HEADER, pose_line
@@ -63,7 +63,8 @@ class JobPanel:
         self._rehearsal = rehearsal = rehearse(self._robot, path)
         outcome, failure = rehearsal.outcome, next((xyz for _, xyz in rehearsal.refused_targets), None)
         self._scene.show_plan(tip_paths(self._robot, rehearsal.q), failure)
-        self._time.max, self._time.value = max(round(outcome.duration_s, 2), 0.01), 0.0
+        self._time.max = max(round(outcome.duration_s, 2), 0.01)
+        set_slider(self._time, 0.0)
         self._time.visible = True
         if bad := outcome.bad_line:
             self._verdict = readout.note(
@@ -75,12 +76,12 @@ class JobPanel:
 
     def _show_moment(self) -> None:
         if rehearsal := self._rehearsal:
-            row = np.searchsorted(rehearsal.times_s, self._time.value, side="right") - 1
+            row = int(np.searchsorted(rehearsal.times_s, self._time.value, side="right")) - 1
             self._scene.show_ghost(rehearsal.q[max(row, 0)] if self._time.value else None)
 
     def _start(self) -> None:
         if path := self._runnable:
-            self._time.value = 0.0
+            set_slider(self._time, 0.0)
             self._driver.start_job(path)
 
     def refresh(self) -> None:

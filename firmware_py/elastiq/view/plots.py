@@ -1,6 +1,7 @@
 """What the plots share. They draw on a bare `Figure`, so no window system is needed and pyplot keeps no state."""
 
 import itertools
+import textwrap
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -17,7 +18,9 @@ BLUE, RED, GREY, BROWN = "#1c64d6", "#d61f1f", "#6b7480", "#b07a60"
 
 def new_figure(width_in: float, height_in: float, title: str) -> Figure:
     figure = Figure((width_in, height_in), dpi=100, layout="constrained")
-    figure.suptitle(title, parse_math=False, wrap=True)
+    # matplotlib's own wrapping would take the dollar signs of a job's line for mathematics.
+    lines = (textwrap.fill(line, round(10 * width_in)) for line in title.splitlines())
+    figure.suptitle("\n".join(lines), parse_math=False)
     return figure
 
 
@@ -27,7 +30,9 @@ def frame_space(axes: Any, points_m: Floats, labelled: bool = True) -> None:
     size = np.maximum(1.1 * (upper - lower), 0.5 * max((upper - lower).max(), 1.0))
     for name, middle, length in zip("xyz", (lower + upper) / 2, size, strict=True):
         axes.set(**{f"{name}lim": (middle - length / 2, middle + length / 2)})
-        axes.set(**{f"{name}label": f"{name} (mm)"} if labelled else {f"{name}ticklabels": []})
+        axes.set(**{f"{name}label": f"{name} (mm)" if labelled else ""})
+    if not labelled:
+        axes.set(xticklabels=[], yticklabels=[], zticklabels=[])
     axes.set_box_aspect(size, zoom=0.88 if labelled else 1.05)
     axes.locator_params(nbins=4)
     axes.tick_params(labelsize=8)

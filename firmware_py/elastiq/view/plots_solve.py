@@ -25,7 +25,7 @@ def relaxation_figure(history: "History", obstacles: Iterable[Obstacle] = ()) ->
     figure = new_figure(
         11, 5.2, f"The elastic chain {outcome} after {_sweeps(sweeps)} (relaxation: {history.relaxation})"
     )
-    chains, chart = figure.subfigures(2, 1, height_ratios=(4, 3))
+    chains, chart = figure.subfigures(2, 1, squeeze=False, height_ratios=(4, 3)).flat
     shown = sorted({min(1, sweeps), min(round(sweeps**0.4), sweeps - 1), sweeps} - {-1, 0})
     titles = {0: "Start", 1: "End link pinned on the target"} | {n + 1: f"After {_sweeps(n)}" for n in shown}
 

@@ -20,8 +20,8 @@ def note(text: str, colour: str = GREY) -> str:
 
 def banner(info: RobotInfo) -> str:
     text, colour = ("SIMULATED: no servo moves", BLUE) if info.simulated else ("REAL ROBOT: servos will move", RED)
-    style = f"margin-bottom:0.5em;padding:0.3em;border-block:2px solid;background:{colour}18;color:{colour};text-align:center"
-    return f'<div style="{style}"><b>{text}</b></div>'
+    style = "margin-bottom:0.5em;padding:0.3em;border-block:2px solid;text-align:center"
+    return f'<div style="{style};background:{colour}18;color:{colour}"><b>{text}</b></div>'
 
 
 def state(status: Status, message: str) -> str:
@@ -31,7 +31,7 @@ def state(status: Status, message: str) -> str:
     elif status.activity.startswith("Hold"):
         title, colour, advice = "On hold", AMBER, "Resume goes on; Stop drops the remaining moves."
     elif not status.enabled:
-        title, colour, advice = "Servos off", GREY, "Press Enable to take them up at the park pose."
+        title, colour, advice = "Servos off", GREY, "Press Enable to switch them on, at the park pose."
     else:
         title, colour, advice = "Ready" if status.at_rest else "Moving", GREEN, "The servos are on."
     return headline(title, colour, advice) + note(_sentence(message), RED)

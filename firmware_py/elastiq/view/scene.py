@@ -34,7 +34,7 @@ class Skeleton:
         self.root = scene.add_frame(name, show_axes=False, visible=not ghost)
         self._moving = []
         by_name = {joint.name: joint for joint in robot.tree.joints}
-        nodes = {link: name for link in link_origins(robot, robot.park)}
+        nodes = dict.fromkeys(link_origins(robot, robot.park), name)
         order = list(nodes)  # parents come before their children
         link_colour, joint_colour, opacity = (PLANNED, PLANNED, 0.35) if ghost else (LINK, JOINT, None)
         for index, joint in enumerate(sorted(robot.tree.joints, key=lambda joint: order.index(joint.child))):
@@ -81,7 +81,9 @@ class Scene:
         self._failure = self._scene.add_icosphere(f"{BASE}/failure", 1.5 * radius_m, BAD, visible=False)
         middle = (points.min(axis=0) + points.max(axis=0)) / 2
         server.initial_camera.look_at = middle
-        server.initial_camera.position = middle + 1.35 * max(np.ptp(points, axis=0).max(), 0.7 * self.size_m) * np.array([1.0, -1.7, 0.9])
+        server.initial_camera.position = middle + 1.35 * max(
+            np.ptp(points, axis=0).max(), 0.7 * self.size_m
+        ) * np.array([1.0, -1.7, 0.9])
         server.initial_camera.fov = 0.8
 
     def show(self, joints: Mapping[str, float], tips: Mapping[str, Sequence[float]], body: Floats) -> None:

@@ -51,7 +51,7 @@ class History:
 
     @property
     def poses(self) -> Floats:
-        """(moments, moving joints, 4, 4): the pose of the link that each joint moves, as URDF places that link's frame."""
+        """(moments, moving joints, 4, 4): the pose of the link that each joint moves, in URDF's frame for it."""
         poses = np.zeros((*self._records.shape, 4, 4))
         poses[..., :3, :3] = self._rotated(np.eye(3)[:, None, None]).transpose(1, 2, 3, 0)
         poses[..., :3, 3], poses[..., 3, 3] = self._records["origin"], 1.0

@@ -18,7 +18,7 @@ _HALVINGS = 8
 def descend_gradient(problem: Problem, chain: ElasticChain, link: int) -> None:
     """Steepest descent on the energy of the link's springs, with a line search.
 
-    E(t) = E - 2 |g|^2 t + c t^2 along minus the half gradient g. One trial gives c; a step that gains nothing is halved.
+    E(t) = E - 2 |g|^2 t + c t^2 along minus the half gradient g. One trial gives c. A useless step is halved.
     """
     body, load = chain.work.bodies[link], chain.load
     energy = feel(problem, chain, link)

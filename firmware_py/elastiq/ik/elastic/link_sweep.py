@@ -58,7 +58,7 @@ def _relax_link(problem: Problem, chain: ElasticChain, relaxation: int, link: in
 
 @step()
 def sweep_links(problem: Problem, chain: ElasticChain, relaxation: int) -> None:
-    """Steps 2 to 5 of the patent: towards the base, the base link, back again, and what the goal leaves the end link."""
+    """The patent's steps 2 to 5: towards the base, the base link, back again, and the end link's freedoms."""
     end = problem.mount_count
     for link in range(end - 1, 1, -1):
         _relax_link(problem, chain, relaxation, link, False)
@@ -119,7 +119,7 @@ def relax_links(
     patience: int,
     records: Floats,
 ) -> tuple[bool, int, float]:
-    """Relax from one start. Returns whether that gave an answer, the number of sweeps, and the rigid chain's distortion.
+    """Relax from one start. Returns whether it was solved, the sweeps, and the rigid chain's distortion.
 
     `q` is left holding the answer or the nearest miss. The rows of `records` get the chain at rest, then with its end
     link pinned, then after each sweep.
