@@ -77,9 +77,9 @@ def sweep():
 def cores():
     """Poses a second from `solve_many` on a UR5, by the number of threads."""
     solver = Solver(robots.ur5())
-    targets = solver.chain.forward(robots.random_joints(solver.chain, 200_000))
+    targets = solver.chain.forward(robots.random_joints(solver.chain, TARGETS))
     counts = [2**power for power in range(1 + int(math.log2(os.cpu_count())))]
-    return {str(n): 200_000e6 / best_us(lambda n=n: solver.solve_many(targets, threads=n), 3) for n in counts}
+    return {str(n): 1e6 * TARGETS / best_us(lambda n=n: solver.solve_many(targets, threads=n), 40) for n in counts}
 
 
 def calls():
@@ -104,7 +104,7 @@ def calls():
         "too far": lambda: fail(too_far),
         "within reach, with no answer": lambda: fail(beyond_limits),
     }
-    return {name: best_us(call, 3) / len(q) for name, call in ways.items()}
+    return {name: best_us(call) / len(q) for name, call in ways.items()}
 
 
 if __name__ == "__main__":
