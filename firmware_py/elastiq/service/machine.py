@@ -50,6 +50,7 @@ class Machine(StateMachine):
         self.stream_ends_at = 0.0
         self._wait_s = 0.0
         self._release_due = False
+        self._sent_after = -1  # equal to `placings` only while the frame is the one that the boards have
         self._check_bus_at = -np.inf
 
         if self._outputs is not None and bank is not None and bank.found_counts is not None:
@@ -65,7 +66,8 @@ class Machine(StateMachine):
             if self.state not in _AT_REST:
                 self._advance()
                 self._frame[...] = self.trajectory.point
-            state, enabled = self.state, self.enabled
+                self._sent_after = -1
+            state, enabled, placings = self.state, self.enabled, self.placings
             release_due, self._release_due = self._release_due, self._release_due and state is State.FAULT
         if self._outputs is None:
             return
@@ -75,9 +77,11 @@ class Machine(StateMachine):
                 return
             if release_due:
                 self._outputs.release(parked=not self.left_away_from_park)
+            elif enabled and self._sent_after == placings:
+                self._outputs.repeat()
             elif enabled:
                 self._outputs.send(enabled)
-                self._delivered[...] = self._frame
+                self._delivered[...], self._sent_after = self._frame, placings
             if now >= self._check_bus_at:
                 self._check_bus_at = now + VERIFY_INTERVAL_S
                 self._outputs.bank.verify()

@@ -92,6 +92,10 @@ class Outputs:
             )
         self.bank.write(self._counts)
 
+    def repeat(self) -> None:
+        """Send again what the guard last passed. At rest, that spares most of a tick's cost."""
+        self.bank.write(self._counts)
+
     def release(self, parked: bool) -> None:
         self._sent_us[:] = np.nan
         self._rest_at(self._robot.park)
