@@ -15,7 +15,7 @@ from elastiq.bench.boards import Drive
 from elastiq.bench.loop import Phases, measure_loop
 from elastiq.robot.load import load_robot
 
-FLOOD_S, COMMANDS = 20.0, 20
+FLOOD_S, COMMANDS = 15.0, 20
 
 
 def at_rate(robot, rate_hz):

@@ -3,7 +3,7 @@
     python -m benchmarks.endurance [HOURS]
 
 Over and over, a host enables the arm, draws, streams, jogs, has a line refused, parks and hangs up. It asks for the
-status five times a second.
+status once a second.
 """
 
 import logging
@@ -20,7 +20,7 @@ from elastiq.service.outputs import open_bank
 from elastiq.service.session import Session
 from elastiq.service.session_arbiter import Arbiter
 
-HOURS, STATUS_TICKS = 24, 10
+HOURS, BURST_TICKS, STATUS_TICKS = 24, 10, 50
 
 
 def job(robot):
@@ -48,12 +48,13 @@ class Day:
         self.lines += 1
         while self.session.has_lines:
             self.session.work()
-            self.session.receive(b"?")
+            if self.ticks % STATUS_TICKS == 0:
+                self.session.receive(b"?")
             self.session.flush(self.read)
-            for _ in range(STATUS_TICKS):
+            for _ in range(BURST_TICKS):
                 self.now += self.controller.period_s
                 self.controller.tick(self.now)
-            self.ticks += STATUS_TICKS
+            self.ticks += BURST_TICKS
 
     def read(self, replies):
         self.refusals += replies.count(b"error:")

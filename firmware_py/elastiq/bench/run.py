@@ -15,7 +15,7 @@ from elastiq.bench.boards import Drive, open_boards
 from elastiq.bench.loop import Phases, measure_loop
 from elastiq.bench.machine import MB, describe_machine
 from elastiq.bench.meter import INTERVAL_S, Meter
-from elastiq.bench.methods import METHODS, RELAXATIONS, Stint, measure_method, prepare
+from elastiq.bench.methods import RELAXATIONS, Stint, measure_method, prepare
 from elastiq.bench.results import Method, Results
 from elastiq.bench.workload import Workload, make_workload
 from elastiq.errors import ElastiqError
@@ -23,6 +23,7 @@ from elastiq.hardware.power import find_sensor
 from elastiq.robot.model import Limb, Robot
 
 TWO_COMPILERS_MB = 700
+RESERVE_S = 3.0  # for measuring hybrid and elastic
 
 
 class Effort(NamedTuple):
@@ -31,11 +32,11 @@ class Effort(NamedTuple):
     stint_s: float  # of solving without a pause
     metered_stint_s: float  # the same, if there is a power sensor
     phases: Phases
-    limit_s: float  # the loop and the relaxations are left out if they would end later than this
+    limit_s: float  # what would end later than this is left out
 
 
 FULL = Effort(5000, 2.0, 1.0, 5.0, Phases(3.0, 8.0, 40), math.inf)
-QUICK = Effort(1000, 0.15, 0.15, 0.7, Phases(0.5, 1.0, 6), 27.0)
+QUICK = Effort(1000, 0.15, 0.15, 0.7, Phases(0.5, 1.0, 6), 28.0)
 
 
 def run_bench(
@@ -60,11 +61,14 @@ def run_bench(
             results.methods[name] = _measure_metered(robot, limb, name, workload, effort, meter, deadline)
 
     on_step("Compiling and fitting. The first run takes a while")
-    workload = _prepare(robot, limb, effort.targets)
+    workload = _prepare(robot, limb, effort.targets, deadline - RESERVE_S)
     meter = Meter(find_sensor())
     meter.measure_idle(effort.metered_stint_s)
-    for name in METHODS:
-        measure(name)
+    measure("hybrid")  # these two need no more compiling, and a run without them would be of no use
+    measure("elastic")
+    with attempt("polynomial"):
+        fresh.call(prepare, limb, ["polynomial"], deadline=deadline)
+        measure("polynomial", deadline)
     with attempt("loop"):
         fresh.call("elastiq.bench.probe:prepare_service", robot, deadline=deadline)
         results.loop = measure_loop(robot, drive, effort.phases, deadline=deadline)
@@ -76,16 +80,16 @@ def run_bench(
     return results
 
 
-def _prepare(robot: Robot, limb: Limb, targets: int) -> Workload:
+def _prepare(robot: Robot, limb: Limb, targets: int, deadline: float) -> Workload:
     with contextlib.ExitStack() as helpers:
         helper = None
         if (os.cpu_count() or 1) > 1 and psutil.virtual_memory().available > TWO_COMPILERS_MB * MB:
-            helper = helpers.enter_context(fresh.Fresh("elastiq.bench.probe:prepare_all_but_the_solver", robot, limb))
+            job = "elastiq.bench.probe:prepare_all_but_the_solver"
+            helper = helpers.enter_context(fresh.Fresh(job, robot, limb, deadline=deadline))
         workload: Workload = fresh.call(make_workload, limb, targets)
         if helper is not None:
             with contextlib.suppress(ElastiqError):  # whatever it was will be met again, and reported
                 helper.receive()
-    fresh.call(prepare, limb, METHODS)
     return workload
 
 
