@@ -12,7 +12,6 @@ import random
 import numpy as np
 
 from elastiq.arrays import Floats
-from elastiq.kinematics.frames import rotation_from_rpy, transform
 from elastiq.motion.curves import Curve, Pose, line, reverse
 from elastiq.motion.moves import Refused
 from elastiq.motion.trajectory import BODY_COLUMNS
@@ -63,15 +62,17 @@ def _answers(walker: Walker, pose: Pose, start: Floats) -> list[Floats]:
     """Different joints for one pose, those nearest to `start` first."""
     chain, chance = walker.limb.chain, random.Random(0)
     lower, upper = np.maximum(chain.lower, start - math.pi), np.minimum(chain.upper, start + math.pi)
-    seeds = [start, *(list(map(chance.uniform, lower, upper)) for _ in range(SEEDS))]
-    found = walker.solver.solve_many([transform(rotation_from_rpy(pose.rpy), pose.xyz)] * len(seeds), seeds)
-    answers = found.q[found.solved]
-    for joint, value in enumerate(
-        start
-    ):  # one that the goal leaves free, such as a tool's roll, must not follow a seed
+    found = [walker.solve(pose, start)]  # refuses a pose out of reach, before any time is spent on seeds
+    row = pose.row()[None]
+    for _ in range(SEEDS):
+        seed = np.array([list(map(chance.uniform, lower, upper))])
+        if walker.solver.track(row, seed, seed):
+            found.append(seed[0])
+    answers = np.array(found)
+    for joint, value in enumerate(start):
         kept = answers.copy()
         kept[:, joint] = value
-        if len(answers) and _all_at(walker, kept, pose):
+        if _all_at(walker, kept, pose):
             answers = kept
     distinct: list[Floats] = []
     for answer in sorted(answers, key=lambda joints: math.dist(joints, start)):
