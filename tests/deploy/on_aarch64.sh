@@ -14,7 +14,11 @@ packages=$(cat deploy/constraints.txt; echo "${oracles[*]}")
 
 if [[ $(cat "$machine/packages.txt" 2>/dev/null) != "$packages" ]]; then
   rm -rf "$machine"
-  tests/deploy/wheelhouse.sh "$machine/wheels" "$([[ $suite == trixie ]] && echo 3.13 || echo 3.11)" aarch64 "${oracles[@]}"
+  version=$([[ $suite == trixie ]] && echo 3.13 || echo 3.11)
+  # pip reads yourdfpy's optional mesh libraries as this machine's, finds no aarch64 wheels, and falls back on a trimesh
+  # too old for NumPy 2. So what yourdfpy really needs is named in its place.
+  tests/deploy/wheelhouse.sh "$machine/wheels" "$version" aarch64 "${oracles[@]/#yourdfpy*/trimesh}" lxml six
+  "${PYTHON:-python3}" -m pip --quiet download --dest "$machine/wheels" --no-deps yourdfpy
   bash $recipe "$machine" "$suite" --no-deps "$machine"/wheels/*.whl
   echo "$packages" >"$machine/packages.txt"
 fi
