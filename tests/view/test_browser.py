@@ -47,7 +47,10 @@ def test_enables_moves_and_stops_an_arm_and_the_trace_agrees(browser, tmp_path):
         rows_when_opened = wait_until(lambda: trace.read_text().count("\n") - 1)
         assert not client.status().enabled
 
+        type_into(tab, "base (°)", -5)  # while the servos are off, and never to be obeyed
         press(tab, "Enable")
+        tab.get_by_text("Ready", exact=True).wait_for()
+        assert client.status().joints["base"] == 0.0
         type_into(tab, "base (°)", 80)
         wait_until(lambda: client.status().joints["base"] > math.radians(0.5))
         press(tab, "Stop (Esc)")

@@ -44,7 +44,9 @@ class TargetHandle:
         self._turning = server.gui.add_checkbox("Turn the tool", False, hint="Show rings that turn the target.")
         self._place = server.gui.add_html("")
         add_button(server.gui, "Clear the blue trail", lambda _: scene.clear_trail(), color="gray")
-        self._gizmo = server.scene.add_transform_controls(f"{BASE}/target", scale=scene.size_m / 4, depth_test=False)
+        self._gizmo = server.scene.add_transform_controls(
+            f"{BASE}/target", scale=scene.size_m / 4, disable_sliders=True, depth_test=False
+        )
         self._ball = server.scene.add_icosphere(f"{BASE}/target/ball", 1.8 * scene.radius_m, GOOD, opacity=0.8)
         self._gizmo.on_update(self._on_drag)
 
@@ -103,7 +105,8 @@ class _Sliders:
         return time.monotonic() < self._follows_from
 
     async def _on_update(self, event: viser.GuiEvent[Any]) -> None:
-        if event.client_id is not None:  # or else `follow` did it
+        # `follow` causes events too, from no page. And a disabled slider's box can still be typed in.
+        if event.client_id is not None and self._driver.can_move:
             self._follows_from = time.monotonic() + LINGER_S
             slider, halts = event.target, self._driver.halts
             index, value = self._sliders.index(slider), slider.value
