@@ -2,16 +2,20 @@
 
     python -m benchmarks.dragging
 
-The service, the view and Chromium all run on this machine. The figures come from the service's trace.
+The service, the view and Chromium all run on this machine. Chromium, which draws in software and would fill every
+core, gets the lowest priority: a user's browser is on another machine. The figures come from the service's trace.
 """
 
+import contextlib
 import csv
 import math
+import os
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 from benchmarks.report import save
 from tests.view.browser import Pointer, chromium, open_tab, press, running_view
@@ -21,10 +25,19 @@ ROBOTS = {"braccio": ("ready", 0.08), "spotmicro": ("stand", 0.03)}  # a pose, a
 DRAG_S, PERIOD_S = 10.0, 0.02
 
 
+def lower_chromiums_priority() -> None:
+    for process in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.Error, ProcessLookupError):
+            if "chrom" in process.name():
+                for thread in process.threads():
+                    os.setpriority(os.PRIO_PROCESS, thread.id, 19)
+
+
 def drag(browser, robot: str, trace: Path) -> dict[str, float]:
     pose, swing_m = ROBOTS[robot]
     with running_view(robot, "--trace", trace) as (page, client):
         tab = open_tab(browser, page)
+        lower_chromiums_priority()
         press(tab, "Enable")
         wait_until(lambda: client.status().enabled)
         client.pose(pose)
