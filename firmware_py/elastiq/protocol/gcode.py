@@ -35,7 +35,7 @@ _TAKES_P = {"G4", "G10", "G64", "M17", "M280"}
 
 NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)"
 _WORD = re.compile(rf"([A-Z])({NUMBER})")
-_WORDS = re.compile(rf"(?:[A-Z]{NUMBER})*+")
+_WORDS = re.compile(rf"(?:[A-Z]{NUMBER})*")  # not *+, which Python 3.11.2 lets swallow a word that fails
 _LABEL = re.compile(r"/?(?:N\d+)?(?:%|O\d+$)?")  # block delete, line label, tape mark, program number
 
 

@@ -8,7 +8,7 @@ from elastiq.protocol.rejection import Code, Rejected
 
 MAX_LINE_BYTES = 1024
 
-_ONLY_WORDS = re.compile(rb"(?: *[A-LN-Za-ln-z][-.\d]++)*+ *")
+_ONLY_WORDS = re.compile(rb"(?: *[A-LN-Za-ln-z][-.\d]++)* *")
 _COMMENT_MARK = re.compile(rb"[();]")
 _DISPLAY_MESSAGE = re.compile(rb"\s*(?:N\d+\s*)?M117(?![\d.])", re.IGNORECASE)  # free text follows
 _INVISIBLE = {0xFEFF: None, 0x200B: None, 0x1A: None}  # byte order mark, zero-width space, DOS end of file
