@@ -228,6 +228,14 @@ def test_pitch_changes_evenly_along_a_line():
     within_limits(rig)
 
 
+def test_g0_does_not_turn_a_roll_that_the_goal_leaves_free():
+    rig = Rig("braccio").enabled(JointMove({4: 0.3}))
+    chain = rig.robot.limbs[0].chain
+    for pose in chain.forward(np.random.default_rng(0).uniform(chain.lower, chain.upper, (20, 5))):
+        rig.run(Rapid((Target(0, tuple(pose[:3, 3]), tuple(Rotation.from_matrix(pose[:3, :3]).as_euler("xyz"))),)))
+    assert rig.joints[:, 4] == pytest.approx(0.3, abs=1e-4)
+
+
 def test_a_full_orientation_turns_about_one_axis_along_a_line(tmp_path):
     joints = [("0, 0, 1", 0, 0), ("0, 1, 0", 80, 20), ("0, 1, 0", 130, 70)]
     joints += [("0, 0, 1", 60, 0), ("0, 1, 0", 60, 45), ("0, 0, 1", 40, 0)]

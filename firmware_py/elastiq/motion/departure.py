@@ -12,10 +12,10 @@ import random
 import numpy as np
 
 from elastiq.arrays import Floats
-from elastiq.motion.curves import Curve, Pose, line, reverse
+from elastiq.motion.curves import Curve, Pose, reverse
 from elastiq.motion.moves import Refused
 from elastiq.motion.trajectory import BODY_COLUMNS
-from elastiq.motion.walk import MAX_JOINT_STEP_RAD, Walker, walk
+from elastiq.motion.walk import MAX_JOINT_STEP_RAD, Walker, gaps_m, walk
 
 SEEDS, MAX_ENDS = 32, 8  # starts given to the solver, and how many of its answers are walked back from
 SAME_BRANCH_RAD = 0.01
@@ -66,16 +66,11 @@ def _answers(walker: Walker, pose: Pose, start: Floats) -> list[Floats]:
     row = pose.row()[None]
     for _ in range(SEEDS):
         seed = np.array([list(map(chance.uniform, lower, upper))])
+        seed[0, walker.free] = start[walker.free]
         if walker.solver.track(row, seed, seed):
             found.append(seed[0])
-    answers = np.array(found)
-    for joint, value in enumerate(start):
-        kept = answers.copy()
-        kept[:, joint] = value
-        if _all_at(walker, kept, pose):
-            answers = kept
     distinct: list[Floats] = []
-    for answer in sorted(answers, key=lambda joints: math.dist(joints, start)):
+    for answer in sorted(found, key=lambda joints: math.dist(joints, start)):
         if all(math.dist(answer, other) > SAME_BRANCH_RAD for other in distinct):
             distinct.append(answer)
     return distinct[:MAX_ENDS]
@@ -83,12 +78,4 @@ def _answers(walker: Walker, pose: Pose, start: Floats) -> list[Floats]:
 
 def _turns_on_the_spot(walker: Walker, start: Floats, end: Floats) -> bool:
     between = np.linspace(start, end, 3 + int(np.abs(end - start).sum() / MAX_JOINT_STEP_RAD))
-    return _all_at(walker, between, Pose.of_matrix(walker.limb.chain.forward(start)))
-
-
-def _all_at(walker: Walker, rows: Floats, pose: Pose) -> bool:
-    goal = walker.limb.goal
-    misses = (line(pose, Pose.of_matrix(tip), goal) for tip in walker.limb.chain.forward(rows))
-    return all(
-        (miss.length_m if goal == "position" else miss.distance_m) <= walker.chord_tolerance_m for miss in misses
-    )
+    return all(gap_m <= walker.chord_tolerance_m for gap_m in gaps_m(walker.limb, start, between))

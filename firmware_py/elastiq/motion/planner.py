@@ -14,7 +14,7 @@ from elastiq.motion.departure import walk_from_any_pose
 from elastiq.motion.lookahead import CHORD_TOLERANCE_SHARE
 from elastiq.motion.moves import Arc, BodyMove, JointMove, Line, Move, PoseMove, Rapid, Refusal, Refused, Target
 from elastiq.motion.trajectory import BODY_AT_ORIGIN, BODY_COLUMNS
-from elastiq.motion.walk import STEPS_A_REACH, Walker
+from elastiq.motion.walk import STEPS_A_REACH, Walker, free_joints
 from elastiq.robot.model import Limb, Robot
 
 MAX_MOVE_S = 3600.0
@@ -51,6 +51,7 @@ class Planner:
             limb.chain.levers_m,
             limb.chain.reach_m / STEPS_A_REACH,
             max(chord_tolerance_m, limb.tolerance_m),
+            free_joints(limb),
         )
 
     def waypoint(self, point: Floats) -> Waypoint:

@@ -1,6 +1,7 @@
 """Walking curves with the solver: the joint-space polyline that follows them, or the reason that there is none."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from elastiq.ik.solver import Solver
 from elastiq.ik.unreachable import Unreachable
 from elastiq.jit import kernel
 from elastiq.kinematics.frames import rotation_from_rpy, transform
-from elastiq.motion.curves import ZERO, Curve, Pose, pack, sample
+from elastiq.motion.curves import ZERO, Curve, Pose, line, pack, sample
 from elastiq.motion.moves import Refusal, Refused
 from elastiq.motion.trajectory import MAX_MOVE_SEGMENTS
 from elastiq.robot.model import Limb
@@ -31,14 +32,35 @@ class Walker(NamedTuple):
     levers_m: Floats
     step_m: float
     chord_tolerance_m: float
+    free: Ints  # see `free_joints`
 
     def solve(self, pose: Pose, start: Floats) -> Floats:
         """The limb's joints for a pose, on any branch."""
         target = pose.xyz if self.limb.goal == "position" else transform(rotation_from_rpy(pose.rpy), pose.xyz)
         try:
-            return self.solver.solve(target, start)
+            answer = self.solver.solve(target, start)
         except Unreachable as error:
             raise Refused(Refusal.TARGET, f"{self.limb.name}: {str(error).rstrip('.')}") from None
+        if any(answer[joint] != start[joint] for joint in self.free):  # a search leaves them as it guessed them
+            kept = answer[None].copy()
+            kept[0, self.free] = start[self.free]
+            if self.solver.track(pose.row()[None], kept, kept):
+                answer[:] = kept[0]
+        return answer
+
+
+def gaps_m(limb: Limb, joints: Floats, others: Floats) -> Iterator[float]:
+    """How far the tip at each of `others` is from the tip at `joints`, in what the limb's goal constrains."""
+    pose = Pose.of_matrix(limb.chain.forward(joints))
+    for tip in limb.chain.forward(others):
+        gap = line(pose, Pose.of_matrix(tip), limb.goal)
+        yield gap.length_m if limb.goal == "position" else gap.distance_m
+
+
+def free_joints(limb: Limb) -> Ints:
+    """The limb's joints that its goal has no use for, such as a gripper's roll."""
+    askew = np.linspace(0.3, 0.7, len(limb.columns))
+    return np.flatnonzero(np.fromiter(gaps_m(limb, askew, askew + np.eye(len(askew))), float) < limb.tolerance_m)
 
 
 @kernel()
@@ -85,7 +107,7 @@ def walk(walkers: list[Walker], curves: list[Curve], start: Floats, duration_s: 
         points[:, -1] = duration_s / parts
         if len(curves) > len(walkers):
             points[1:, -8:-1] = poses[-1]
-        for index, (_, solver, columns, levers_m, _, tolerance_m) in enumerate(walkers):
+        for index, (_, solver, columns, levers_m, _, tolerance_m, _) in enumerate(walkers):
             answers = np.empty((wanted, len(columns)))
             solved = solver.track(poses[index], start[columns][None], answers)
             accepted, has_room = _accept_steps(answers, solved, columns, levers_m, tolerance_m, points)
