@@ -7,6 +7,7 @@ import pytest
 from pytest import approx
 
 from elastiq.service.session import MAX_INPUT_BYTES, MAX_OUTPUT_BYTES
+from elastiq.service.states import State
 from tests.service.wire import enabled_host, idle_bench
 
 bench = pytest.fixture(idle_bench, name="bench")
@@ -231,3 +232,12 @@ def test_lines_lost_to_a_flood_end_the_job(bench, host):
     host.write(line * (MAX_INPUT_BYTES // 1000) + "G0 X5\n")
     assert not host.session.has_room
     assert host.acks()[-2:] == ["ok", "error:11"] and host.state() == "Alarm" and not bench.settle().any()
+
+
+def test_a_job_that_ends_with_m18_is_not_parking_until_its_moves_are_done(bench, host):
+    host.write("G1 X50 F600\nM18\n")
+    bench.tick(20)
+    assert bench.controller.state is State.RUNNING
+    bench.settle()
+    assert host.read() == ["ok", "ok"] and bench.controller.state is State.OFF
+    assert bench.path[:, 0].max() == approx(50)

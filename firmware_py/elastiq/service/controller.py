@@ -285,7 +285,7 @@ class Controller:
         self._heard_at = math.inf
         with self._planning:
             with self._lock:
-                if self._winding_down and machine.state is State.PARKING:  # a host's M18 may have a job ahead of it
+                if self._winding_down and machine.state is State.PARKING:  # an earlier one may be slowed or on hold
                     return
                 self._winding_down = True
                 machine.stop()

@@ -160,7 +160,7 @@ class Interpreter:
         said = set(codes)
         if said & {"M18", "M84"}:
             yield Wait.TURN
-            yield from self._until(self._has_room)
+            yield from self._until(self._at_rest)  # so that the job ahead runs as one, under the host timeout
             self.controller.park_and_release()
         if said & {"M18", "M84", "M400", "M0", "M2", "M30"}:
             yield from self._until(self._at_rest)
