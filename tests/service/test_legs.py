@@ -89,7 +89,7 @@ def test_a_polynomial_alone_drives_a_leg_within_its_tolerance():
         rig.tick()
     path = np.array([feet(rig, joints)[0] for joints in rig.joints]) - start
     assert path[:, 0].max() == pytest.approx(0.04, abs=0.002) and path[-1] == pytest.approx([-0.02, 0, 0], abs=0.002)
-    assert 1e-7 < np.abs(path[-1, 1:]).max() < 0.002
+    assert np.abs(path[-1, 1:]).max() < 0.002 and limbs[0].solver().method == "polynomial"
     within_limits(rig)
 
 
