@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from elastiq.ik.polynomial.study import Score, Trial, pooled
 from elastiq.view.plots import BLUE, GREY, MM, RED, new_figure
@@ -37,7 +38,7 @@ def fit_figure(name: str, held_out: Score, trials: Sequence[Trial]) -> Figure:
         axes.set(title=title, xlabel="x (mm)", ylabel=f"{'xyz'[up]} (mm)", facecolor="#eef1f5")
         axes.set_aspect("equal", adjustable="datalim")
     above.legend(loc="upper left", fontsize=9)
-    figure.colorbar(dots, ax=side, label="miss (mm); the worst are drawn on top", format="%g")
+    bar = figure.colorbar(dots, ax=side, label="miss (mm); the worst are drawn on top")
 
     degrees = [trial.model.degree for trial in trials]
     misses_mm = [MM * pooled(trial.folds).tip_errors_m for trial in trials]
@@ -45,7 +46,11 @@ def fit_figure(name: str, held_out: Score, trials: Sequence[Trial]) -> Figure:
     by_degree.plot(degrees, [each.mean() for each in misses_mm], "o-", color=BLUE, label="mean")
     by_degree.axhline(errors_mm.mean(), color=GREY, linestyle="--", label="the saved model's mean")
     by_degree.set(title="One polynomial, by degree", xlabel="degree", ylabel="miss (mm)", yscale="log", xticks=degrees)
-    by_degree.yaxis.set_major_formatter("{x:g}")
+    for axis in by_degree.yaxis, bar.ax.yaxis:  # plain numbers, at 1, 2 and 5 where there is room
+        lowest, highest = axis.get_view_interval()
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if highest < 1e4 * lowest else (1,)))
+        axis.set_major_formatter("{x:g}")
+        axis.set_minor_formatter(NullFormatter())
     by_degree.grid(alpha=0.3)
     by_degree.legend(fontsize=9)
     return figure
