@@ -10,6 +10,7 @@ import termios
 import threading
 import time
 import tty
+from abc import ABC, abstractmethod
 from pathlib import Path
 
 import serial
@@ -25,7 +26,7 @@ GREETING_DELAY_S = 0.25  # a host that speaks first has no use for a banner, and
 REOPEN_INTERVAL_S = 0.5
 
 
-class Link:
+class Link(ABC):
     """`fd` is None while there is nothing to read or write. Only `flush` may be called off the reading thread."""
 
     def __init__(self, session: Session, fd: int | None) -> None:
@@ -36,8 +37,8 @@ class Link:
     def readers(self) -> list[int]:
         return [self.fd] if self.fd is not None and self.session.has_room else []
 
-    def read(self) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def read(self) -> None: ...
 
     def on_timer(self) -> None:
         self.timer = math.inf
@@ -46,8 +47,8 @@ class Link:
     def flush(self) -> None:
         self.session.flush(self._write)
 
-    def close(self) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def close(self) -> None: ...
 
     def _write(self, data: bytes) -> int:
         try:
