@@ -64,6 +64,19 @@ def test_g_code_on_a_pty_draws_a_line_and_sigterm_parks_then_releases(tmp_path):
     assert desk_joints(last_on) == pytest.approx([0, 0, np.pi / 2], abs=0.005)
 
 
+def test_under_nohup_the_end_of_a_login_does_not_stop_it(tmp_path):
+    handler = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    try:
+        with (
+            simulated_service(write_desk(tmp_path)) as service,
+            serial.Serial(service.serial, 115200, timeout=PATIENCE_S) as port,
+        ):
+            service.process.send_signal(signal.SIGHUP)
+            assert ask(port, "G4 P0.6") == "ok"
+    finally:
+        signal.signal(signal.SIGHUP, handler)
+
+
 def test_systemd_is_told_of_readiness_ticks_and_stopping(tmp_path, monkeypatch):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         name = f"elastiq-test-{os.getpid()}"

@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 SWITCH_INTERVAL_S = 0.0002  # how long a busy link may keep the GIL from the loop; the default is 5 ms
 PARK_TIMEOUT_S = 25.0  # inside the unit's TimeoutStopSec
 SIGNAL_POLL_S = 0.25
-STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
 class Service:
@@ -138,7 +138,8 @@ class Service:
 def serve(service: Service, on_ready: Callable[[], None]) -> None:
     """Run a service as the process's one job."""
     faulthandler.enable()  # a missed watchdog sends SIGABRT, and this logs where each thread was
-    for number in STOP_SIGNALS:
+    under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
+    for number in STOP_SIGNALS if under_nohup else (*STOP_SIGNALS, signal.SIGHUP):
         signal.signal(number, lambda received, _: service.stop(insist=received == signal.SIGINT))
     with logging_off_the_loop():
         try:
