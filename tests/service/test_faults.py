@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 from elastiq.motion.moves import JointMove, Refusal, Refused
+from elastiq.protocol.commands import parse
+from elastiq.service.session_interpreter import Interpreter
 from elastiq.service.states import Cause, State
 from tests.service.rig import DESK_COUNT_US, Rig, desk_joints, desk_tips, line
 from tests.service.test_moves import within_limits
@@ -176,6 +178,16 @@ def test_an_idle_robot_parks_and_releases_if_asked_to(desk):
     rig.tick(150)
     assert rig.is_off and not rig.controller.left_away_from_park
     within_limits(rig)
+
+
+def test_a_dwell_is_not_idleness(desk):
+    rig = desk("[safety]\nidle_release_s = 1").enabled(line(160, 50, 100))
+    dwell, _ = parse("G4P3")
+    for _ in Interpreter(rig.controller, {}, lambda: rig.now).run(dwell):
+        rig.tick()
+    assert stands_still(rig, 40) and not np.ptp(rig.joints, axis=0).any()
+    rig.tick(150)
+    assert rig.is_off
 
 
 @pytest.mark.parametrize("held", [False, True])

@@ -276,6 +276,10 @@ class Controller:
     def heard_from_host(self) -> None:
         self._heard_at = self._machine.now
 
+    def stay_awake(self) -> None:
+        """The robot is at rest in the middle of a job, which `idle_release_s` must not count."""
+        self._busy_at = self._machine.now
+
     def wind_down(self) -> None:
         """Work toward a parked and released robot. With no host connected, call it until the state is OFF or FAULT.
 

@@ -222,7 +222,9 @@ class Interpreter:
             self.on_dwell(seconds)
         else:
             end = clock() + seconds
-            yield from self._until(lambda: clock() >= end)
+            for wait in self._until(lambda: clock() >= end):
+                self.controller.stay_awake()
+                yield wait
 
     def _until(self, ready: Callable[[], Any]) -> Steps:
         while True:
