@@ -30,7 +30,7 @@ def main(flood_s):
             robot = at_rate(load_robot("braccio"), rate_hz)
             loop = measure_loop(robot, Drive.EMULATION, Phases(flood_s / 10, flood_s, COMMANDS), real_time)
             print(f"{rate_hz} Hz, real-time priority {loop.real_time_priority}, {loop.flood_lines_per_s:.0f} lines/s")
-            print(f"  {loop.flooded}\n  serial to I2C, ms: {loop.serial_to_i2c_ms}", flush=True)
+            print(f"  missed {loop.flooded.missed}, p99 gap {loop.flooded.gap_periods.p99:.3f} periods", flush=True)
             loops.append(loop)
     return loops
 

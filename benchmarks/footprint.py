@@ -23,7 +23,7 @@ from elastiq.client import Client
 from elastiq.service.spawn import simulated_service
 
 ROBOTS = ("braccio", "hexapod")
-ROUNDS, IDLE_S = 5, 10.0
+ROUNDS, IDLE_S = 5, 8.0
 BARE_NUMBA = """
 import numba, numpy
 
@@ -78,10 +78,11 @@ def service(folder):
 
 
 def idle(robot):
-    """With a host connected and the servos holding, so that every tick writes to the emulated boards."""
-    with simulated_service(robot) as spawned, Client(spawned.serial) as client:
-        client.enable()
-        client.wait()
+    """With the servos holding, so that every tick writes to the emulated boards."""
+    with simulated_service(robot) as spawned:
+        with Client(spawned.serial) as client:
+            client.enable()
+            client.wait()
         process = psutil.Process(spawned.process.pid)
         process.cpu_percent()
         time.sleep(IDLE_S)

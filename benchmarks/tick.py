@@ -3,9 +3,9 @@
     pip install '.[peers]'
     python -m benchmarks.tick
 
-Each figure is the mean over a path, in the quickest of some interleaved rounds. ikpy starts from its last answer and
-solves only for position. Both its backends are tried at several tolerances, and the quickest that keeps the
-tip within 0.01 mm is the one compared.
+Each figure is the mean over a path, in the quickest of some interleaved rounds. ikpy starts from its last answer. Its
+backends, optimisers and tolerances are tried, with and without the orientation, and the quickest that keeps the tip
+within 0.01 mm is the one compared.
 """
 
 import gc
@@ -29,8 +29,12 @@ from elastiq.service.outputs import open_bank
 ROUNDS, STREAMED_TICKS, PEER_TICKS = 7, 400, 20
 CIRCLE_M, CIRCLE_S = 0.015, 2.0
 TOLERANCE_M = 1e-5
-IKPY_SETTINGS = [{"backend": "numpy", "tol": tol} for tol in (1e-1, 1e-2, 1e-3, 1e-4, 1e-6)]
-IKPY_SETTINGS += [{"backend": "jax", "tol": tol} for tol in (1e-2, 1e-4)]
+IKPY_SETTINGS = [
+    {"backend": "numpy", "tol": tol, "optimizer_kwargs": {"method": method}, "orientation_mode": mode}
+    for tol in (1e-2, 1e-4, 1e-6)
+    for method in ("trf", "dogbox")
+    for mode in (None, "Z", "all")
+] + [{"backend": "jax", "tol": 1e-4, "scipy_method": method} for method in ("trf", "dogbox")]
 
 
 def make_null(bus):
@@ -139,15 +143,13 @@ class Theirs:
         self.lowest_deg = np.array([servo.degrees[0] for servo in robot.servos])
         make_null(buses.bus(1))
 
-    def follow(self, tips_m, settings):
+    def follow(self, frames, settings):
         """Seconds a tick, and the worst miss."""
         limbs, joints, answers = self.robot.limbs, self.joints.copy(), []
         starts = [
             chain.active_to_full(joints[limb.columns], np.zeros(len(chain.links)))
             for chain, limb in zip(self.chains, limbs, strict=True)
         ]
-        frames = np.tile(np.eye(4), (*tips_m.shape[:2], 1, 1))
-        frames[..., :3, 3] = tips_m
         began = time.perf_counter()
         for row in frames:
             for index, chain in enumerate(self.chains):
@@ -159,33 +161,37 @@ class Theirs:
                 servo.angle = min(max(degrees, 0.0), 180.0)
             answers.append(joints.copy())
         took_s = time.perf_counter() - began
-        return took_s / len(frames), np.linalg.norm(tips_of(self.robot, np.array(answers)) - tips_m, axis=-1).max()
+        misses_m = (frames_of(self.robot, np.array(answers)) - frames)[..., :3, 3]
+        return took_s / len(frames), np.linalg.norm(misses_m, axis=-1).max()
 
-    def best_settings(self, tips_m):
-        times_s = []
-        for settings in IKPY_SETTINGS:
-            self.follow(tips_m[:2], settings)  # first calls are slow
-            took_s, miss_m = self.follow(tips_m, settings)
+    def best_settings(self, frames):
+        can_turn, times_s = self.robot.limbs[0].goal != "position", []
+        candidates = [settings for settings in IKPY_SETTINGS if can_turn or not settings.get("orientation_mode")]
+        for settings in candidates:
+            self.follow(frames[:1], settings)  # first calls are slow
+            took_s, miss_m = self.follow(frames, settings)
             times_s.append(took_s if miss_m <= TOLERANCE_M else math.inf)
         assert min(times_s) < math.inf, "ikpy cannot follow this path"
-        return IKPY_SETTINGS[int(np.argmin(times_s))]
+        return candidates[int(np.argmin(times_s))]
 
 
-def tips_of(robot, joints):
-    return np.stack([limb.chain.forward(joints[:, limb.columns])[:, :3, 3] for limb in robot.limbs], axis=1)
+def frames_of(robot, joints):
+    return np.stack([limb.chain.forward(joints[:, limb.columns]) for limb in robot.limbs], axis=1)
 
 
 def circles(robot, joints):
     """Every tip goes round an upright circle from where it is, with a point for each tick."""
     turns = np.arange(1, STREAMED_TICKS + 1) * math.tau / (50 * CIRCLE_S)
     offsets_m = CIRCLE_M * np.column_stack([np.sin(turns), 0 * turns, 1 - np.cos(turns)])
-    return tips_of(robot, joints[None]) + offsets_m[:, None]
+    frames = frames_of(robot, joints[None]).repeat(len(turns), axis=0)
+    frames[..., :3, 3] += offsets_m[:, None]
+    return frames
 
 
-def compare(run_ours, theirs, tips_m):
-    tips_m = tips_m[:PEER_TICKS]
-    settings = theirs.best_settings(tips_m)
-    rounds = [run_ours() | {"ikpy": theirs.follow(tips_m, settings)[0]} for _ in range(ROUNDS)]
+def compare(run_ours, theirs, frames):
+    frames = frames[:PEER_TICKS]
+    settings = theirs.best_settings(frames)
+    rounds = [run_ours() | {"ikpy": theirs.follow(frames, settings)[0]} for _ in range(ROUNDS)]
     best_us = {name: 1e6 * min(each[name] for each in rounds) for name in rounds[0]}
     return {f"{name}_us": took for name, took in best_us.items()} | {
         "tick_ratio": best_us["ikpy"] / best_us["tick"],
@@ -202,14 +208,14 @@ def measure(name, folder):
 
     def programmed(moves):
         path = ours.run(moves)
-        figures = compare(lambda: ours.programmed(moves, len(path)), theirs, tips_of(robot, path))
+        figures = compare(lambda: ours.programmed(moves, len(path)), theirs, frames_of(robot, path))
         return figures | {"ticks_a_move": len(path) / len(moves)}
 
-    moves, tips_m = list(drawing.moves()), circles(robot, drawing.start)
+    moves, frames = list(drawing.moves()), circles(robot, drawing.start)
     return {
         "star": programmed(moves[:6]),
         "drawing": programmed(moves),
-        "streamed": compare(lambda: ours.streamed(tips_m), theirs, tips_m),
+        "streamed": compare(lambda: ours.streamed(frames[..., :3, 3]), theirs, frames),
     }
 
 

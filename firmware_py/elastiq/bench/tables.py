@@ -145,7 +145,7 @@ def _empty_table(corner: str, labels: list[str]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     table.add_column(corner, no_wrap=True)
     for label in labels:
-        table.add_column(label, justify="right", overflow="fold")
+        table.add_column(label.replace(", ", ",\n"), justify="right", overflow="fold")
     return table
 
 
