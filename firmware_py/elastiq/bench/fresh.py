@@ -3,6 +3,7 @@
 `multiprocessing` would import the caller's main module too, and so add its memory to every figure.
 """
 
+import contextlib
 import math
 import os
 import pickle
@@ -84,7 +85,7 @@ def call(function: Callable[..., Any] | str, *arguments: Any, deadline: float = 
 
 def tell(news: Any) -> None:
     """In the fresh process: send the parent something that it is waiting for."""
-    with open(sys.stdout.fileno(), "wb", closefd=False) as replies:
+    with contextlib.suppress(BrokenPipeError), open(sys.stdout.fileno(), "wb", closefd=False) as replies:
         pickle.dump(news, replies)
 
 
