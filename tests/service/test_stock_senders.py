@@ -23,6 +23,7 @@ def printcore(port, job, damage=lambda data: data):
         core.printer.write = lambda data: write(damage(data))  # stands for the cable
         core.startprint(pytest.importorskip("printrun.gcoder").LightGCode(["M17", *job]))
         eventually(lambda: not core.printing and core.print_thread is None)
+        eventually(lambda: core.send_thread and core.send_thread.is_alive())  # disconnect fails while it is starting
     finally:
         core.disconnect()
 
