@@ -28,7 +28,7 @@ def job(robot):
     tips = ["X{:.3f} Y{:.3f} Z{:.3f}".format(*1000 * drawing.tips_m(stroke)[0]) for stroke in drawing.strokes]
     joints = ",".join(f"{name}:{math.degrees(q):.3f}" for name, q in zip(robot.joint_names, drawing.start, strict=True))
     return [
-        *("M17", f"G21 G90 F{60_000 * drawing.speed_m_s / 4:.0f}", f"$MOVE={joints}"),
+        *("M17", f"G21 G90 F{60_000 * drawing.speed_m_s / 16:.0f}", f"$MOVE={joints}"),
         *(f"G1 {tip}" for tip in tips),
         "M400",
         *(f"G102 {tip}" for tip in tips[6:36]),
