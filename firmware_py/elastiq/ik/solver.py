@@ -124,7 +124,8 @@ class Solver:
                 index = first + REFUSED - status
                 raise refusal(stack[index], f"Target {index}")
             found.q[part], found.solved[part], found.sweeps[part] = out[:, :-1], out[:, -1] > 0.0, abs(out[:, -1]) - 1.0
-            found.q[part][~found.solved[part]] = np.nan
+            if status < len(out):
+                found.q[part][~found.solved[part]] = np.nan
 
         _on_threads(solve_part, range(0, count, _ROWS_PER_TASK), threads)
         return found
@@ -255,8 +256,7 @@ def _no_quick_way(*_: object) -> None:
 def _on_threads(task: Callable[[int], None], items: range, threads: int | None) -> None:
     if threads is not None and threads < 1:
         raise InputError(f"threads must be 1 or more, or None for one a core; got {threads}.")
-    threads = min(threads or os.cpu_count() or 1, len(items))
-    if threads <= 1:
+    if len(items) <= 1 or (threads := threads or os.cpu_count()) == 1:
         for item in items:
             task(item)
         return

@@ -36,16 +36,17 @@ def half_angle(angle: float) -> tuple[float, float]:
 def seat_links(problem: Problem, work: Work) -> None:
     """Set `work.bodies` from 1 on, and `work.tip`, for the joint values `work.q`."""
     mounts = problem.mounts
+    for k in range(problem.mount_count):  # apart from the chain of products below, these overlap one another
+        work.bodies[k + 1].half_turn = half_angle(mounts[k].multiplier * work.q[mounts[k].driver])
     turn, origin = mounts[0].turn, mounts[0].shift
     for k in range(problem.mount_count):
         mount, body, following = mounts[k], work.bodies[k + 1], mounts[k + 1]
-        value = mount.multiplier * work.q[mount.driver]
         w, x, y, z = turn
         axis = 2.0 * (x * z + w * y), 2.0 * (y * z - w * x), 1.0 - 2.0 * (x * x + y * y)
         if mount.slides:
-            origin = add(origin, scale(axis, value))
+            origin = add(origin, scale(axis, mount.multiplier * work.q[mount.driver]))
         else:
-            c, s = half_angle(value)
+            c, s = body.half_turn
             turn = w * c - z * s, x * c + y * s, y * c - x * s, z * c + w * s
         body.turn, body.origin, body.axis = turn, origin, axis
         origin = add(origin, rotate(turn, following.shift))

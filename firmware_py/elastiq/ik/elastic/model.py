@@ -125,6 +125,7 @@ class Body(Struct):
     turn: Quaternion
     origin: Vector
     axis: Vector
+    half_turn: tuple[float, float]  # the cosine and sine of half that joint's angle
 
 
 class Screw(Struct):

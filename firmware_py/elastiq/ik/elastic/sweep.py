@@ -33,20 +33,20 @@ _POLISHED = 1e-9
 _BALANCED = 1e-10
 
 
-@step(forceinline=True)
+@step(forceinline=True, fastmath={"contract"})
 def _plus_outer(m: Symmetric, v: Vector, factor: float) -> Symmetric:
-    """m + factor v v^T."""
+    """m + factor v v^T. Free to reorder these sums, LLVM would vectorise them, which is slower for a few joints."""
     x, y, z = scale(v, factor)
     return m[0] + x * v[0], m[1] + x * v[1], m[2] + x * v[2], m[3] + y * v[1], m[4] + y * v[2], m[5] + z * v[2]
 
 
 @step(forceinline=True)
 def _factorise(m: Symmetric) -> Factors:
+    """Eliminates by cross-multiplying, so that none of the three divisions waits for another."""
     xx, xy, xz, yy, yz, zz = m
-    per_x = 1.0 / xx
-    yz -= xy * xz * per_x
-    per_y = 1.0 / (yy - xy * xy * per_x)
-    return (xy * per_x, xz * per_x, yz * per_y), (per_x, per_y, 1.0 / (zz - xz * xz * per_x - yz * yz * per_y))
+    yy, yz, zz = xx * yy - xy * xy, xx * yz - xy * xz, xx * zz - xz * xz  # xx times the Schur complement
+    per_x, per_y = 1.0 / xx, 1.0 / yy
+    return (xy * per_x, xz * per_x, yz * per_y), (per_x, xx * per_y, xx * yy / (yy * zz - yz * yz))
 
 
 @step(forceinline=True)
