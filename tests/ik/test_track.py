@@ -63,3 +63,12 @@ def test_a_pose_of_nan_is_not_solved_and_wrong_arrays_are_refused():
     for arguments in (pose.astype("f4"), start, start), (pose, start[:, :5], start), (pose, start, start[:0]):
         with pytest.raises(ValueError, match="float64 rows"):
             solver.track(*arguments)
+
+
+def test_a_read_only_out_and_poses_of_the_wrong_width_are_refused():
+    solver, start = Solver(robots.ur5(), "position"), np.full((1, 6), 0.5)
+    pose, frozen = solver.chain.poses(start), np.frombuffer(bytes(48)).reshape(1, 6)
+    for arguments in (pose, start, frozen), (pose[:, :5].copy(), start, start):
+        with pytest.raises(ValueError, match="float64 rows"):
+            solver.track(*arguments)
+    assert not frozen.any()

@@ -16,6 +16,7 @@ from elastiq.ik.structs import KERNELS_ONLY, Item, Pointer, Struct, Table, in_ke
 from elastiq.jit import step
 
 ANY_ORDER, C_ORDER = 0x100, 0x101  # NumPy's flags; both ask for aligned items
+WRITABLE = C_ORDER | 0x400
 _NUMPY_DOUBLE = 12
 
 

@@ -5,6 +5,7 @@ import math
 from elastiq.ik.boundary import (
     ANY_ORDER,
     C_ORDER,
+    WRITABLE,
     ArrayHeader,
     dimensions_of,
     in_c_order,
@@ -119,13 +120,15 @@ def run(
             return new_none()
         rows, width, start_rows, out_width = 1, 16 if is_matrix else 3, 1, count
     else:
-        if dimensions_of(targets, packed, C_ORDER) != 2 or dimensions_of(out, packed, C_ORDER) != 2:
+        if dimensions_of(targets, packed, C_ORDER) != 2 or dimensions_of(out, packed, WRITABLE) != 2:
             return new_integer(REFUSED)
         if has_start and (dimensions_of(starts, packed, C_ORDER) != 2 or starts.shape[1] != count):
             return new_integer(REFUSED)
         rows, width, out_width = targets.shape[0], targets.shape[1], out.shape[1]
         start_rows = starts.shape[0] if has_start else 1
-        if width < 3 or out.shape[0] < rows or out_width < (FEATURES if task == DESCRIBE else count):
+        if not (width == 3 or width == 7 or width == 16):
+            return new_integer(REFUSED)
+        if out.shape[0] < rows or out_width < (FEATURES if task == DESCRIBE else count):
             return new_integer(REFUSED)
         if (start_rows != 1 and start_rows < rows) or (task < SEARCH and not has_start):
             return new_integer(REFUSED)

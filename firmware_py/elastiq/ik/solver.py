@@ -139,7 +139,7 @@ class Solver:
         solved = self._run(self._memory, TRACK, poses, starts, out)
         if solved < 0:
             raise InputError(
-                "track takes float64 rows in C order: poses (n, 7), starts (n or 1, joints), out (n, joints)."
+                "track takes float64 rows in C order: poses (n, 7), starts (n or 1, joints), writable out (n, joints)."
             )
         return solved
 

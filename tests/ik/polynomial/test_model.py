@@ -180,3 +180,5 @@ def test_bad_joints_and_arrays_are_refused():
             model.predict(np.eye(4), current)
     with pytest.raises(InputError, match="float64 rows"):
         model.estimate(np.ones((3, 7)), np.zeros((1, 6)), np.empty((2, 6)))
+    with pytest.raises(InputError, match="writable"):
+        model.estimate(np.ones((1, 7)), np.zeros((1, 6)), np.frombuffer(bytes(48)).reshape(1, 6))

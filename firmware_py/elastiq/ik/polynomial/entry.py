@@ -8,6 +8,7 @@ from numba import carray
 from elastiq.arrays import Floats
 from elastiq.ik.boundary import (
     C_ORDER,
+    WRITABLE,
     ArrayHeader,
     dimensions_of,
     entry_point,
@@ -85,13 +86,13 @@ def _row_count(packed: ArrayHeader, rows: ArrayHeader, joints: int) -> int:
 @step()
 def _target_layout(packed: ArrayHeader, targets: ArrayHeader, out: ArrayHeader, joints: int) -> tuple[int, int]:
     """How many targets there are, and how many numbers in each."""
-    dimensions = dimensions_of(targets, packed, C_ORDER)
-    if dimensions_of(out, packed, C_ORDER) == 1 and out.shape[0] == joints:
+    dimensions, out_dimensions = dimensions_of(targets, packed, C_ORDER), dimensions_of(out, packed, WRITABLE)
+    if out_dimensions == 1 and out.shape[0] == joints:
         if dimensions == 1 and targets.shape[0] != 16:
             return 1, targets.shape[0]
         if dimensions == 2 and targets.shape[0] == 4 and targets.shape[1] == 4:
             return 1, 16
-    elif dimensions == 2 and targets.shape[0] <= _row_count(packed, out, joints):
+    elif dimensions == out_dimensions == 2 and targets.shape[0] <= _row_count(packed, out, joints):
         return targets.shape[0], targets.shape[1]
     return -1, 0
 

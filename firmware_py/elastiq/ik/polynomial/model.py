@@ -127,7 +127,9 @@ class PolynomialModel:
         """
         done = self._run(self._memory, poses, near, out, FOLLOW if len(near) else CHOOSE)
         if done < 0:
-            raise InputError("Give float64 rows in C order: poses (n, 7), joints (n or 1, joints), out (n, joints).")
+            raise InputError(
+                "Give float64 rows in C order: poses (n, 7), joints (n or 1, joints), a writable out (n, joints)."
+            )
         return done
 
     def _rows_of(self, current: ArrayLike, count: int) -> Floats:
