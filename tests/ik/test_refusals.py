@@ -157,3 +157,15 @@ def test_failure_takes_a_bounded_number_of_sweeps():
     found = Solver(chain).solve_many(targets)
     assert not found.solved.any()
     assert found.sweeps.max() < 20_000
+
+
+def test_masked_values_and_integers_too_large_for_a_float_are_refused(solver):
+    hidden = np.ma.masked_equal(GOOD, GOOD[0, 3])
+    with pytest.raises(ValueError, match="masked"):
+        solver.solve(hidden)
+    with pytest.raises(ValueError, match="masked"):
+        solver.solve_many(hidden[None])
+    with pytest.raises(ValueError, match="masked"):
+        solver.solve(GOOD, np.ma.masked_all(4))
+    with pytest.raises(ValueError, match="too large"):
+        solver.solve(GOOD, [10**400] * 4)

@@ -151,11 +151,13 @@ def as_floats(values: ArrayLike, what: str) -> Floats:
     """The one array layout that kernels are compiled for: float64, C order, aligned and writable."""
     try:
         array = np.asarray(values)
+        if hasattr(values, "mask") and np.ma.is_masked(values):  # the first test spares importing `np.ma`
+            raise ValueError("some are masked; fill them in or leave them out")
         if array.dtype.kind == "c":
             raise TypeError("complex values")
         if array.dtype is not _FLOAT or not array.flags.carray:
             array = np.array(array, dtype=_FLOAT, order="C").view(_FLOAT)  # an unpickled type is equal, not the same
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"The {what} must be an array of real numbers ({error}).") from None
     return array
 
