@@ -159,7 +159,7 @@ def test_every_form_of_a_target_gives_the_same_answer():
     np.testing.assert_allclose(model.predict(matrices[0].astype(np.float32)), expected[0], atol=1e-4)
     np.testing.assert_array_equal(model.predict(matrices[:1]), expected[:1], strict=True)
     np.testing.assert_array_equal(copy.deepcopy(model).predict(matrices[3]), expected[3], strict=True)
-    assert model.predict(matrices[:0]).shape == (0, 6)
+    assert model.predict(matrices[:0]).shape == model.predict([]).shape == (0, 6)
     with ThreadPoolExecutor(4) as pool:
         assert all((answer == expected).all() for answer in pool.map(model.predict, [matrices] * 40))
 

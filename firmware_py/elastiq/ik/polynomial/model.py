@@ -103,7 +103,7 @@ class PolynomialModel:
             if self._run(self._memory, targets, None, out, self._mode) == 1:
                 return out
         values = as_floats(targets, "targets")
-        shape = values.shape
+        shape = (0, 7) if values.shape == (0,) else values.shape
         if shape[-2:] == (4, 4):
             rows, shape = values.reshape(-1, 16), shape[:-1]
         elif shape[-1:] == (7,) or (shape[-1:] == (3,) and self.goal == "position"):
