@@ -100,6 +100,8 @@ def test_solve_many_names_the_bad_row(solver):
         ({"angle_tolerance": math.nan}, "angle_tolerance"),
         ({"link_radius": -0.1}, "link_radius"),
         ({"tool_axis": (0, 0, 0)}, "tool_axis"),
+        ({"obstacles": Floor(0.0)}, "must be a list"),
+        ({"limits": LinearLimit({"j1": 1.0}, 0, 1)}, "must be a list"),
         ({"obstacles": [(0, 0, 0)]}, "not an obstacle"),
         ({"limits": [LinearLimit({"knee": 1.0}, 0, 1)]}, "'knee'.*j1, j2"),
         ({"limits": [LinearLimit({"j1": 1.0}, 3, 4)]}, "no range"),
@@ -169,3 +171,8 @@ def test_masked_values_and_integers_too_large_for_a_float_are_refused(solver):
         solver.solve(GOOD, np.ma.masked_all(4))
     with pytest.raises(ValueError, match="too large"):
         solver.solve(GOOD, [10**400] * 4)
+
+
+def test_a_path_is_no_chain():
+    with pytest.raises(ValueError, match="from_urdf"):
+        Solver("arm.urdf")

@@ -21,6 +21,7 @@ from elastiq.ik.obstacles import Obstacle
 from elastiq.ik.polynomial.cells import with_cells
 from elastiq.ik.problem import GOALS, kernel, pack_problem
 from elastiq.ik.search import DESCRIBE, QUICK, REFUSED, SEARCH, SETTLE, TRACK
+from elastiq.ik.structs import Item
 from elastiq.ik.targets import refusal, target_array
 from elastiq.kinematics.chain import Chain, as_floats
 
@@ -65,7 +66,9 @@ class Solver:
         rest_pose: ArrayLike | None = None,
         model: "PolynomialModel | None" = None,
     ) -> None:
-        self.chain, self.obstacles, self.limits = chain, tuple(obstacles), tuple(limits)
+        if not isinstance(chain, Chain):
+            raise InputError(f"A solver takes a Chain, such as Chain.from_urdf(path, tip); got {chain!r}.")
+        self.chain, self.obstacles, self.limits = chain, _listed("obstacles", obstacles), _listed("limits", limits)
         self._arguments = (
             *(chain, goal, method, self.obstacles, link_radius, self_collision, self.limits),
             *(position_tolerance, angle_tolerance, tool_axis, relaxation, aim, rest_pose, model),
@@ -270,6 +273,12 @@ def _choice(name: str, value: str, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"The {name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
     return value
+
+
+def _listed(name: str, items: Iterable[Item]) -> tuple[Item, ...]:
+    if not isinstance(items, Iterable):
+        raise InputError(f"The {name} must be a list, even of one or none; got {items!r}.")
+    return tuple(items)
 
 
 def _at_least(name: str, value: float, least: float) -> float:
