@@ -149,9 +149,9 @@ class Solver:
     def explain(self, pose: Floats, start: Floats) -> str:
         """Why `track` could not get from `start` to `pose`."""
         pose, nearest = as_floats(pose, "pose"), np.empty((1, self._joint_count))
-        if self._run(self._memory, SETTLE, pose[None], self._start(start)[None], nearest) < 0:
+        if self._run(self._memory, SETTLE, pose.reshape(1, -1), self._start(start)[None], nearest) < 0:
             return str(refusal(pose, "The target"))
-        return str(self._diagnosis.unreachable(pose, nearest[0], any_branch=False))
+        return str(self._diagnosis.unreachable(pose.ravel(), nearest[0], any_branch=False))
 
     def history(self, target: ArrayLike, start: ArrayLike | None = None) -> "History":
         """The links' poses and distortions, sweep by sweep: from `start`, or from the first start that succeeds."""
