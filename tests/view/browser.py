@@ -75,9 +75,9 @@ class Pointer:
             tab.mouse.up()
             self.slide(0.0)
             tab.mouse.down()
-            self.slide(0.002)
+            self.slide(0.004)
             time.sleep(0.5)
-            return (self.target.position != began_at).any()
+            return (self.target.position - began_at) @ self._along > 0.001  # it also follows a tip that is settling
 
         wait_until(grab)
 

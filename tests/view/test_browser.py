@@ -67,6 +67,7 @@ def test_enables_moves_and_stops_an_arm_and_the_trace_agrees(browser, tmp_path):
         tab.get_by_text("The target is").wait_for()
         tab.mouse.up()
         wait_until(lambda: tuple(ball.color) != BAD)
+        at_rest(client)
         wait_until(lambda: math.dist(pointer.target.position, client.status().tips["arm"][:3]) < 1e-4)
 
         pointer = Pointer(tab, page, axis=1)
