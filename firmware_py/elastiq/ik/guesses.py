@@ -11,7 +11,6 @@ from elastiq.jit import step
 from elastiq.kinematics.quaternion import add, conjugate, dot, multiply, rotate, subtract, to_rows
 
 AZIMUTH, TWIST = 5, 6  # the last two features
-MOST_EXCESS = 0.2  # a prediction further than this past a limit is not worth a sweep
 
 
 @step(forceinline=True)
@@ -71,19 +70,20 @@ def find_cell(problem: Problem, work: Work) -> int:
 
 
 @step(forceinline=True)
-def predict(problem: Problem, work: Work, cell: int, branch: int) -> bool:
-    """Set `work.q` from one of a cell's polynomials. False if that branch is well outside the limits here."""
+def predict(problem: Problem, work: Work, cell: int, branch: int) -> float:
+    """Set `work.q` from one of a cell's polynomials. Returns how far that is past a limit, or 0."""
     x = work.features
     first = (cell * problem.branches + branch) * problem.joint_count
-    promising = True
+    worst = 0.0
     for j in range(problem.joint_count):
         c, joint = skip(problem.coefficients, (first + j) * (1 + FEATURES)), problem.joints[j]
         offset = c[0] + c[1] * x[0] + c[2] * x[1] + c[3] * x[2] + c[4] * x[3] + c[5] * x[4] + c[6] * x[5] + c[7] * x[6]
         if joint.dead_zone < math.inf:
             offset -= math.tau * np.rint(offset * (1.0 / math.tau))
         work.q[j] = joint.middle + offset
-        promising &= abs(offset) < 0.5 * joint.span + MOST_EXCESS
-    return promising
+        excess = abs(offset) - 0.5 * joint.span
+        worst = excess if excess > worst else worst
+    return worst
 
 
 @step(forceinline=True)

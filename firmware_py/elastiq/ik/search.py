@@ -41,6 +41,7 @@ MANNERS = [
 REFUSED = -1  # less the row's number, if it is one row that is not sound
 QUICK_STARTS = 16  # then the search turns patient
 
+_MOST_EXCESS = 0.2  # a prediction further than this past a limit is not worth a sweep
 _QUICK_ROWS = 16  # more than this let other threads run
 _RIVAL_STARTS = 48  # tried for an answer on the branch of the caller's start
 _HOPELESS_STARTS, _CLOSE_MISS = 150, 0.1  # past these, only a miss with less distortion keeps the search going
@@ -70,13 +71,15 @@ def _search(problem: Problem, work: Work, start: Table[float], has_start: bool, 
     cell, offset = find_cell(problem, work), subtract(work.target.position, problem.shoulder)
     too_far = dot(offset, offset) > problem.reach * problem.reach
     starts = QUICK_STARTS if quick else problem.max_starts
-    for attempt in range(problem.branches + _TOO_FAR_STARTS if too_far else starts):
+    for attempt in range(-problem.branches, problem.branches + _TOO_FAR_STARTS if too_far else starts):
         if attempt >= (_RIVAL_STARTS if solved else problem.max_starts if least < _CLOSE_MISS else _HOPELESS_STARTS):
             break
         if attempt >= problem.branches:
             scatter(problem, work, attempt - problem.branches)
-        elif not predict(problem, work, cell, attempt):
-            continue
+        else:  # the cell's branches come round twice: those within the limits, then those just past one
+            excess = predict(problem, work, cell, attempt + problem.branches if attempt < 0 else attempt)
+            if (excess == 0.0) != (attempt < 0) or excess > _MOST_EXCESS:
+                continue
         if relax(problem, work, problem.manners[EXPLORE if attempt < QUICK_STARTS else PERSIST]):
             if not has_start:
                 return True

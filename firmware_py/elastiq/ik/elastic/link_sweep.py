@@ -97,7 +97,7 @@ def _record(problem: Problem, chain: ElasticChain, records: Floats, row: int) ->
 
 @step()
 def _choose_start(problem: Problem, work: Work, q: Floats, attempt: int) -> None:
-    """The same starts, in the same order, as the equilibrium sweep's."""
+    """The equilibrium sweep's starts, but with no branch put off or passed over for its limits."""
     if attempt == GIVEN_START:
         for j in range(problem.joint_count):
             work.q[j] = q[j]
