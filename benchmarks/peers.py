@@ -66,11 +66,11 @@ def urdf_of(chain):
 
 
 def timed(solve, arguments):
-    """Microseconds a call."""
-    began = time.perf_counter()
+    """Microseconds of CPU a call. By the clock, a busy machine would delay the slower solvers most."""
+    began = time.process_time()
     for target, start in arguments:
         solve(target, start)
-    return (time.perf_counter() - began) / len(arguments) * 1e6
+    return (time.process_time() - began) / len(arguments) * 1e6
 
 
 def compare(case):

@@ -7,6 +7,7 @@ import contextlib
 import math
 import os
 import sys
+import time
 import timeit
 
 import numpy as np
@@ -30,8 +31,8 @@ ROBOTS = {
 }
 
 
-def best_us(call, repeat=7):
-    return min(timeit.repeat(call, number=1, repeat=repeat)) * 1e6
+def best_us(call, repeat=7, timer=time.process_time):
+    return min(timeit.repeat(call, timer=timer, number=1, repeat=repeat)) * 1e6
 
 
 def success():
@@ -79,7 +80,8 @@ def cores():
     solver = Solver(robots.ur5())
     targets = solver.chain.forward(robots.random_joints(solver.chain, TARGETS))
     counts = [2**power for power in range(1 + int(math.log2(os.cpu_count())))]
-    return {str(n): 1e6 * TARGETS / best_us(lambda n=n: solver.solve_many(targets, threads=n), 40) for n in counts}
+    took_us = {n: best_us(lambda n=n: solver.solve_many(targets, threads=n), 40, time.perf_counter) for n in counts}
+    return {str(n): 1e6 * TARGETS / us for n, us in took_us.items()}
 
 
 def calls():
