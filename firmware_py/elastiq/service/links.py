@@ -15,7 +15,7 @@ from elastiq.service.session import Session
 from elastiq.service.session_arbiter import Arbiter
 
 MAX_SOCKET_CLIENTS = 16
-ALARM_POLL_S = 0.1
+ALARM_POLL_S = 0.25
 
 
 class Links:

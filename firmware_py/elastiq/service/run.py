@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 SWITCH_INTERVAL_S = 0.0002  # how long a busy link may keep the GIL from the loop; the default is 5 ms
 PARK_TIMEOUT_S = 25.0  # inside the unit's TimeoutStopSec
-SIGNAL_POLL_S = 0.25
+SIGNAL_POLL_S = 1.0
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
