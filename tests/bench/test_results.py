@@ -2,7 +2,7 @@ import pytest
 
 from elastiq.bench import tables
 from elastiq.bench.advice import recommend
-from elastiq.bench.results import load, save
+from elastiq.bench.results import Spread, load, save
 from elastiq.errors import InputError
 from tests.bench.samples import loop, method, results
 
@@ -19,6 +19,12 @@ from tests.bench.samples import loop, method, results
 )
 def test_the_advice_is_the_quickest_method_that_gives_nothing_up(rival, chosen):
     assert f'method = "{chosen}"' in recommend(results(hybrid=method(2.0), polynomial=rival))
+
+
+def test_one_interrupted_call_does_not_change_the_advice():
+    interrupted = method(1.0)
+    interrupted.tracking_latency_us = Spread.of([1.0] * 999 + [7000.0])
+    assert 'method = "hybrid"' in recommend(results(hybrid=interrupted, elastic=method(1.5)))
 
 
 def test_the_advice_owns_up_to_failure_throttling_and_missed_ticks():

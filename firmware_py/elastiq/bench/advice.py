@@ -35,7 +35,8 @@ def _choose_method(results: Results) -> str:
 
 
 def _cost_us(method: Method) -> float:
-    return method.latency_us.mean + method.tracking_latency_us.mean
+    """By medians: one call that another process interrupts would outweigh a thousand others in a mean."""
+    return method.latency_us.p50 + method.tracking_latency_us.p50
 
 
 def _warnings(results: Results) -> list[str]:
