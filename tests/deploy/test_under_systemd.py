@@ -60,9 +60,9 @@ def box(installed):
     return installed
 
 
-def send(box, *lines, user="maker"):
+def send(box, *lines, user="maker", options=""):
     box.write("/opt/job.gcode", "\n".join([*lines, ""]))
-    return box.attempt(f"runuser -u {user} -- elastiq send /opt/job.gcode")
+    return box.attempt(f"runuser -u {user} -- elastiq send /opt/job.gcode {options}")
 
 
 def start_and_move(box, hold=False):
@@ -143,7 +143,7 @@ def test_servos_can_hold_through_a_crash_without_a_twitch(box):
         return box.service("NRestarts") == "1" and box.service("ActiveState") == "active"
 
     box.wait_for(back)
-    assert send(box, "$X", "G4 P0.3").returncode == 0
+    assert send(box, "G4 P0.3", options="--unlock").returncode == 0
     assert box.pulses_us() == held
     box.run("systemctl stop elastiq")
     assert box.pulses_us() == []
@@ -175,7 +175,7 @@ def test_a_person_is_refused_the_board_but_can_release_it_for_good(box):
     box.run(f"{as_person} release --simulate")
     box.wait_for(lambda: send(box, "G91", "G1 Z-1 F3000", "M400").returncode != 0)
     assert (box.pulses_us(), box.service("NRestarts")) == ([], "0")
-    assert send(box, "$X", "M17 P1", "M400").returncode == 0
+    assert send(box, "M17 P1", "M400", options="--unlock").returncode == 0
     assert len(box.pulses_us()) == SERVOS
 
 
