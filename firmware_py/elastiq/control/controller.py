@@ -1,18 +1,17 @@
-"""What hosts can ask of the robot, and whether they may."""
+"""The motion that hosts can ask of the robot."""
 
 import logging
 import math
-import threading
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeVar
 
 import numpy as np
 
 from elastiq.arrays import Floats
-from elastiq.control.jobs import Alarm, Job, Jobs
+from elastiq.control.jobs import Alarm
 from elastiq.control.remote import RemoteLoop
 from elastiq.control.status import SixNumbers, Status, status_of
 from elastiq.control.store import Offsets, Store
+from elastiq.control.supervisor import Planned, Supervisor
 from elastiq.errors import InputError
 from elastiq.motion.aiming import Aim, Aimer
 from elastiq.motion.edge import plan_to_edge
@@ -27,7 +26,6 @@ from elastiq.realtime.states import TRANSITIONS, Cause, Event, State
 from elastiq.robot.model import Robot
 
 log = logging.getLogger(__name__)
-Planned = TypeVar("Planned")
 
 MIN_OVERRIDE_PERCENT = 10
 MOVES_AHEAD, AHEAD_S = 16, 1.0  # with both queued a host waits, so that one which stops sending stops the robot
@@ -35,15 +33,10 @@ JOGS_AHEAD_S = 0.25  # a joystick's steps are sized so that 16 of them are a sho
 LONG_SILENCE_S = 2.0  # between two polls: this process has been stopped
 
 _IN_TRANSITION = (State.ENABLING, State.STOPPING, State.PARKING)
-_ROUTINE = (Cause.REFUSED_LINE, Cause.RESET_WHILE_MOVING, Cause.HOST_SILENT)
-_LIVE = (State.JOGGING, State.STREAMING)
 
 
-class Controller:
-    """Its view of the loop changes only in `poll`, which must be called every period or so while the robot moves.
-
-    It is made holding `lock`, and lets go only while it plans. Then another thread may take it, to poll and to stop.
-    """
+class Controller(Supervisor):
+    """Its view of the loop changes only in `poll`, which must be called every period or so while the robot moves."""
 
     def __init__(
         self,
@@ -56,21 +49,14 @@ class Controller:
     ) -> None:
         if touching := planner.scene.contact_at(planner.park):
             raise InputError(f"{robot.path}: at poses.park, {touching}.")
-        self.robot, self.planner, self.clock, self.simulated = robot, planner, clock, simulated
-        self.period_s, self.loop = machine.period_s, RemoteLoop(machine.mailbox)
-        self.jobs, self.store, self.lock = Jobs(), store or Store(robot), threading.Lock()
-        self.lock.acquire()
-        self.alarm: Alarm | None = None
-        self.on_alarm: Callable[[Alarm], None] = lambda alarm: None
-        self.override_percent, self.holds = 100, 0
+        super().__init__(robot, RemoteLoop(machine.mailbox), clock)
+        self.planner, self.simulated, self.period_s = planner, simulated, machine.period_s
+        self.store, self.override_percent = store or Store(robot), 100
         self.busy_until = -math.inf  # the robot is at rest in the middle of a job, which is not idleness
         self._idle_release_s = robot.safety.idle_release_s
         self._aimer, self._forecast = Aimer(robot, planner), Forecast(robot, self.period_s)
         self._end: Waypoint | None = None  # of the queue; None once a stop has left the robot somewhere else
         self._aim: Aim | None = None
-        self._holder: Job | None = None
-        self._planning: Event | None = None
-        self._stay_put = self._serious = False  # until the alarm is cleared: no signal parks, and no homing unlocks
         self._parking_epoch: float | None = None  # set by `wind_down`
         self._faults = 0
         self._polled_at = math.inf
@@ -100,12 +86,13 @@ class Controller:
             return
         loop, snapshot = self.loop, self.loop.snapshot
         if snapshot.faults != self._faults:
-            self._faults, self._end, self._aim = snapshot.faults, None, None
+            self._faults = snapshot.faults
+            self._forget_plans()
             self._stay_put |= snapshot.stop_pressed or loop.held  # neither may be lost behind another cause
             self._end_jobs(Alarm(Cause(snapshot.cause), snapshot.reason.decode(errors="replace")), latch=True)
             self.resume()
         if self._aim is not None and loop.caught_up and not snapshot.following:
-            self._end = self._aim = None
+            self._forget_plans()
         if loop.at_rest:
             parked = not (snapshot.enabled or snapshot.away_from_park)
             if parked != self.store.parked and loop.state is not State.FAULT:
@@ -114,6 +101,9 @@ class Controller:
                 except Refused as failure:
                     log.error("%s", failure)
                     self.store.parked = parked
+
+    def _forget_plans(self) -> None:
+        self._end = self._aim = None
 
     # Where the robot is, and where it will be.
 
@@ -213,16 +203,6 @@ class Controller:
             raise Refused(Refusal.LOCKED, "the robot was stopped while this move was being planned")
         return planned
 
-    def aside(self, work: Callable[[], Planned], event: Event = Event.MOVE) -> Planned:
-        """Anything that plans or searches goes through here, so that stops are heard while it does."""
-        self._planning = event
-        self.lock.release()
-        try:
-            return work()
-        finally:
-            self.lock.acquire()
-            self._planning = None
-
     def enable(self, confirmed: bool = False) -> None:
         self.require_no_alarm()
         if self.loop.state is State.OFF:
@@ -254,124 +234,6 @@ class Controller:
         self.override_percent = min(max(percent, MIN_OVERRIDE_PERCENT), round(100 * MAX_OVERRIDE))
         self.loop.words[words.OVERRIDE_PERCENT] = self.override_percent
         self._forecast.set_override(self.override_percent / 100)
-
-    # Holds and stops, which anyone may ask for.
-
-    def hold(self, job: Job | None = None) -> None:
-        """A stream stops, and is refused until `resume`. A jog is cancelled, and holds only a program behind it."""
-        self.holds, self._holder = self.holds + 1, job
-        self.apply_hold()
-
-    def apply_hold(self) -> None:
-        jogging = self.loop.state is State.JOGGING
-        self.cancel_jog()
-        self.jobs.hold_waiting(jogging)
-        self.loop.hold(not jogging)
-
-    def resume(self) -> None:
-        self.jobs.hold_waiting(False)
-        self.loop.hold(False)
-
-    def cancel_jog(self) -> None:
-        self.jobs.cancel_jogs()
-        if self.loop.state in _LIVE or self._planning in (Event.JOG, Event.STREAM):
-            self._stop(held=self.loop.held)
-
-    def release(self) -> None:
-        """End the pulses on the next tick, wherever the robot is."""
-        self._stop(release=True)
-
-    def reset(self, job: Job | None = None) -> None:
-        """Stop. It latches an alarm only if it cuts motion short, or another host's job or hold."""
-        loop, status = self.loop, self.status()
-        if loop.state in (*_LIVE, State.RUNNING, State.PARKING) and (status.braking or not loop.held):
-            self.halt(Cause.RESET_WHILE_MOVING, "reset while moving; the rest of the queue was dropped")
-        else:
-            alarm = Alarm(Cause.RESET_WHILE_MOVING, "another link reset the robot in the middle of a job")
-            interrupts = job is not None and self.other_drives(job)
-            if not interrupts and loop.held and (holder := self._holder) and holder is not job and not holder.absent:
-                alarm, interrupts = Alarm(alarm.code, "a reset ended the hold that another link had asked for"), True
-            self._end_jobs(alarm, latch=interrupts)
-            self._stop()
-        self.set_override(100)
-
-    def emergency_stop(self) -> None:
-        self._end_jobs(Alarm(Cause.EMERGENCY_STOP, "emergency stop"), latch=True)
-        self._stop(release=self.robot.safety.emergency == "release")
-
-    def halt(self, cause: Cause, reason: str) -> None:
-        self._end_jobs(Alarm(cause, reason), latch=True)
-        self._stop()
-
-    def _stop(self, release: bool = False, held: bool = False) -> None:
-        if not self.loop.at_rest:
-            self._end = self._aim = None
-        self.loop.stop(release, held)
-
-    def _end_jobs(self, alarm: Alarm, latch: bool) -> None:
-        self._stay_put |= alarm.code is Cause.EMERGENCY_STOP
-        self._serious |= alarm.code not in _ROUTINE
-        self.jobs.stop_all(alarm)
-        if latch:
-            self._latch(alarm)
-
-    # Alarms and jobs.
-
-    def _latch(self, alarm: Alarm) -> None:
-        """The first cause is the one kept."""
-        if self.alarm is None:
-            self.alarm, self.loop.words[words.ALARM] = alarm, alarm.code
-            self.on_alarm(alarm)
-
-    def alarm_for(self, job: Job) -> Alarm | None:
-        """The robot's alarm, or else what cut this job short."""
-        return self.alarm or (None if job.turned_away else job.ended)
-
-    def require_no_alarm(self, job: Job | None = None) -> None:
-        if (alarm := self.alarm) is not None:
-            raise Refused(Refusal.ALARM, f"an alarm is latched ({alarm.reason.rstrip('.')})")
-        if job is not None and job.ended is not None:
-            kind = Refusal.TURNED_AWAY if job.turned_away else Refusal.ALARM
-            raise Refused(kind, f"this link's job has ended ({job.ended.reason.rstrip('.')})")
-
-    def unlock(self, job: Job | None = None, routine_only: bool = False) -> None:
-        """Clear the alarm, and let `job`'s host begin another. `routine_only` leaves an emergency stop or a fault."""
-        if self.loop.snapshot.stop_pressed:
-            raise Refused(Refusal.LOCKED, "the emergency-stop input is still pressed; let it go first")
-        if self.loop.snapshot.state is State.FAULT:
-            raise Refused(Refusal.LOCKED, "a board still does not answer; check its wiring and its power")
-        if routine_only and self._serious:
-            self.require_no_alarm()
-        self.alarm, self.loop.words[words.ALARM] = None, 0
-        self._stay_put = self._serious = False
-        if job is not None and job.ended is not None:
-            job.begin_again()
-
-    def other_drives(self, job: Job) -> bool:
-        return self.jobs.other_drives(job, self.is_driven)
-
-    def take_turn(self, job: Job) -> bool:
-        return self.jobs.take_turn(job, self.is_driven, self.clock())
-
-    @property
-    def is_driven(self) -> bool:
-        return not (self.loop.at_rest or self.loop.state is State.STOPPING)
-
-    def refuse(self, job: Job, reason: str, turned_away: bool) -> None:
-        """Nothing after a refused command may run. A bystander's mistake latches nothing against the driver."""
-        if job.overtaken:
-            job.end(self.jobs.last_stop)
-        elif job.ended is None:
-            job.end(Alarm(Cause.REFUSED_LINE, reason))
-            job.turned_away = turned_away
-            if not self.other_drives(job):
-                self._latch(Alarm(Cause.REFUSED_LINE, reason))
-
-    def leave(self, job: Job) -> None:
-        """The host has gone. What it has sent still runs, but for a jog or a stream."""
-        job.absent, job.jogs_cancelled_before = True, job.received
-        if self.jobs.driver is job:
-            self.cancel_jog()
 
     def wind_down(self) -> None:
         """Work toward a parked and released robot: call it, and `poll`, until the state is OFF or FAULT.

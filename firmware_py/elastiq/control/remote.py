@@ -30,6 +30,11 @@ class RemoteLoop:
     def caught_up(self) -> bool:
         return self.snapshot.taken == self._mailbox.posted and self.snapshot.stops == self._stops
 
+    @property
+    def braking(self) -> bool:
+        """For a hold."""
+        return self.held and (self.snapshot.moving or not (self.snapshot.held or self.at_rest))
+
     def refresh(self) -> bool:
         """Tell the loop that this process is alive. True if it has news."""
         self.words[words.HEARTBEAT] += 1

@@ -35,7 +35,6 @@ def status_of(robot: Robot, planner: Planner, loop: RemoteLoop, period_s: float)
         for limb, tip in zip(robot.limbs, tips, strict=True):
             moved_m = math.dist(tip.xyz, limb.chain.forward(earlier[limb.columns])[:3, 3])
             speed_m_s = max(speed_m_s, moved_m / period_s)
-    braking = loop.held and (snapshot.moving or not (snapshot.held or loop.at_rest))
     poses = tuple(xyz + rpy for xyz, rpy in tips)
     joints = point[:-BODY_COLUMNS]
-    return Status(loop.state, loop.at_rest, loop.held, braking, snapshot.enabled, joints, poses, speed_m_s)
+    return Status(loop.state, loop.at_rest, loop.held, loop.braking, snapshot.enabled, joints, poses, speed_m_s)
