@@ -129,9 +129,12 @@ class Client:
         """A relative move that `cancel_jog` can end, and whose refusal latches no alarm."""
         self._command(f"$J=G21G91{self._targets(step, limb)}{_feed(speed)}")
 
-    def stream(self, target: Targets, limb: str | None = None) -> None:
-        """Head for this target in place of the last. Keep calling it: after a short silence the robot stops."""
-        self._command(f"{_ABSOLUTE}G102{self._targets(target, limb, STREAM_DECIMALS)}")
+    def stream(self, target: Targets, limb: str | None = None, slide: bool = False) -> None:
+        """Head for this target in place of the last. Keep calling it: after a short silence the robot stops.
+
+        One that no straight line reaches is refused. With `slide`, the robot comes as near to it as it can instead.
+        """
+        self._command(f"{_ABSOLUTE}{'G102.1' if slide else 'G102'}{self._targets(target, limb, STREAM_DECIMALS)}")
 
     def stream_joints(self, joints: Mapping[str, float]) -> None:
         self._command(f"$TRACK={self._joints(joints)}")

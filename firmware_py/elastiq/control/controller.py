@@ -176,7 +176,7 @@ class Controller(Supervisor):
         self.loop.post(event, plan.path, self._forecast.duration_s(start.point, plan.path))
         self._end = plan.end
 
-    def stream(self, targets: Sequence[Target] = (), joints: Mapping[int, float] | None = None) -> None:
+    def stream(self, targets: Sequence[Target] = (), joints: Mapping[int, float] = {}, slide: bool = False) -> None:
         """Head for these targets in place of any earlier ones, until `stream_timeout_s` passes without another."""
         self.require_no_alarm()
         earlier, goal = self._aim, self.loop.snapshot.goal
@@ -184,7 +184,7 @@ class Controller(Supervisor):
             start = earlier.end
         else:
             start = self.planner.waypoint(np.frombuffer(goal).copy())
-        aim = self._plan(Event.STREAM, lambda: self._aimer.aim(start, targets, joints or {}, earlier))
+        aim = self._plan(Event.STREAM, lambda: self._aimer.aim(start, targets, joints, earlier, slide))
         self.loop.post(Event.STREAM, aim.goals)
         self._aim, self._end = aim, aim.end
 

@@ -8,6 +8,7 @@ from elastiq.gcode.blocks import NUMBER, Block, parse_block, parse_housekeeping,
 from elastiq.gcode.housekeeping import Housekeeping
 from elastiq.gcode.rejection import Code, Rejected
 from elastiq.gcode.text import unescape
+from elastiq.gcode.words import STREAMS
 
 
 class Kind(Enum):
@@ -47,7 +48,7 @@ _KINDS = {
     **dict.fromkeys(("$C", "$DEFAULTS"), Kind.SETTING),
     **dict.fromkeys(("$H", "$SLP"), Kind.PROGRAM),
 }
-_LIVE = re.compile(r"\$J|\$TRACK|[^$]*G102(?![\d.])")
+_LIVE = re.compile(r"\$J|\$TRACK|[^$]*G102(?:\.1)?(?![\d.])")
 # Senders write settings, and try grblHAL's and FluidNC's queries. No job counts on those.
 _PROBE = re.compile(
     r"\$(?:(?:N?\d+|RI)(?:=.*)?|E[AEGS][A-Z]*|I?\+|SS?|F[M+]?|CD|PINS|SPINDLES.*|HELP.*|(?:REPORT|BUILD|CONFIG)?/.*)"
@@ -75,7 +76,7 @@ def parse(text: str) -> tuple[Command, Kind]:
             return block, Kind.QUERY
         if _DEFAULT_MODES.issuperset(block.codes.values()):
             return block, Kind.SETTING
-    return block, Kind.LIVE if block.codes.get("action") == "G102" else Kind.PROGRAM
+    return block, Kind.LIVE if block.codes.get("action") in STREAMS else Kind.PROGRAM
 
 
 def kind_of_unparsed(text: str) -> Kind:

@@ -17,6 +17,7 @@ from elastiq.gcode.modes import Coordinates, Modes, only_words
 from elastiq.gcode.rejection import Code, Rejected
 from elastiq.gcode.text import index_of_name
 from elastiq.gcode.timing import dwell_s, wait_s
+from elastiq.gcode.words import STREAMS
 from elastiq.motion.moves import JointMove, Line, Move, PoseMove, Refusal, Refused
 from elastiq.realtime.states import State
 
@@ -139,7 +140,7 @@ class Interpreter:
             self.controller.set_override(100)
             self._told, self._has_tool = set(), False
             modes = modes._replace(motion="G1", plane="G17", distance="G90", system="G54")
-        if action != "G102":
+        if action not in STREAMS:
             self.modes = modes
 
     def _asks_for_move(self, block: Block, modes: Modes) -> bool:
@@ -148,9 +149,9 @@ class Interpreter:
         has_centre = not _ARC_LETTERS.isdisjoint(block.values)
         if has_centre and not (in_motion_mode and modes.motion in ("G2", "G3")):
             raise Rejected(Code.UNUSED_WORD, "I, J, K and R belong to G2 and G3")
-        if action in ("G101", "G102") and not has_axes:
+        if action in ("G101", *STREAMS) and not has_axes:
             raise Rejected(Code.NO_AXES, f"{action} needs an axis word")
-        if modes.distance == "G91" and has_axes and (action == "G102" or "base_frame" in block.codes):
+        if modes.distance == "G91" and has_axes and (action in STREAMS or "base_frame" in block.codes):
             raise Rejected(Code.CONFLICT, "G53 and G102 are absolute, but G91 is in force; add G90")
         return action == "G101" or (in_motion_mode and (has_axes or has_centre))
 
@@ -163,10 +164,10 @@ class Interpreter:
             yield from self._move_plain_servo(block)
         if "dwell" in codes:
             yield from self._dwell(seconds)
-        if action == "G102":
+        if action in STREAMS:
             yield Wait.TURN
             yield from self._until(self._accepts_stream)
-            self.controller.stream(self.coordinates.targets(block, modes))
+            self.controller.stream(self.coordinates.targets(block, modes), slide=action == "G102.1")
         elif action in ("G28", "G30"):
             yield from self._home(block, modes)
         elif action == "G92.1":

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from elastiq.gcode.rejection import Code, Rejected
 
 MAX_TOOL = 255  # as in Grbl
+STREAMS = ("G102", "G102.1")  # the second slides where the first is refused
 
 _TAKERS = {
     "P": frozenset({"G4", "G10", "G64", "M17", "M280"}),
@@ -33,7 +34,7 @@ def check_words(codes: Mapping[str, str], values: Mapping[str, float], has_axes:
     if has_axes and not moves and "G80" in codes:
         readings = "a move on a Fanuc, but none on LinuxCNC"
         raise Rejected(Code.UNUSED_WORD, f"an axis word beside G80 is {readings}; add G0 or G1")
-    if "F" in values and (action == "G102" or ("servo" in codes and not moves)):
+    if "F" in values and (action in STREAMS or ("servo" in codes and not moves)):
         raise Rejected(Code.UNUSED_WORD, f"{action or 'M280'} does not use F")
     if "base_frame" in codes and action in ("G10", "G28", "G30", "G92"):
         raise Rejected(Code.CONFLICT, f"G53 and {action} cannot share a line")

@@ -8,8 +8,9 @@ import msgspec
 from elastiq.arrays import Floats
 from elastiq.kinematics.vectors import copy
 from elastiq.motion.facing import UPRIGHT, filled
-from elastiq.motion.moves import Angles, JointMove, Line, Target
+from elastiq.motion.moves import Angles, JointMove, Line, Refusal, Refused, Target
 from elastiq.motion.planner import Planner, Waypoint
+from elastiq.motion.sliding import Slider
 from elastiq.motion.stream import AT_ONCE
 from elastiq.native import Out, Rows, entry
 from elastiq.robot.model import Robot
@@ -24,6 +25,7 @@ class Aim(msgspec.Struct, frozen=True):
     joints: Mapping[int, float]
     goals: Floats
     end: Waypoint
+    falls_short: bool = False  # it slides, and `targets` keep the angles that it set out with
 
 
 @entry()
@@ -45,20 +47,44 @@ class Aimer:
         self._columns = [frozenset(limb.columns.tolist()) for limb in robot.limbs]
         # As a feed, it makes a path's times count the goal's steps.
         self._step_m = GOAL_STEP_REACHES * min((limb.chain.reach_m for limb in robot.limbs), default=1.0)
+        self._slider = Slider(robot, planner, self._step_m)
+        self._has_angles = [limb.goal != "position" for limb in robot.limbs]
 
-    def aim(self, start: Waypoint, targets: Sequence[Target], joints: Mapping[int, float], earlier: Aim | None) -> Aim:
-        """Raises Refused unless straight lines from `start` to the targets can be followed."""
-        sets_joints = bool(joints)
+    def aim(
+        self,
+        start: Waypoint,
+        targets: Sequence[Target],
+        joints: Mapping[int, float],
+        earlier: Aim | None,
+        slide: bool = False,
+    ) -> Aim:
+        """Raises Refused unless straight lines from `start` to the targets can be followed, or it may `slide`."""
+        sets_joints, given = bool(joints), targets
+        if earlier is not None and earlier.falls_short:
+            targets, earlier = _going_on(targets, earlier) if slide else (targets, None)
         if earlier is not None and (earlier.joints or not _replaces(targets, earlier.targets)):
             targets, joints = self._merged(targets, joints, earlier, start)
-        targets = tuple(targets)
+        targets, falls_short = tuple(targets), False
         if joints:
             plan = self._planner.plan(JointMove(joints), start)
             start = plan.end
         if targets:
-            plan = self._planner.plan(Line(targets, self._step_m), start)
+            try:
+                plan = self._planner.plan_quickly(Line(targets, self._step_m), start)
+            except Refused as refusal:
+                if not slide or refusal.kind is not Refusal.TARGET:
+                    raise
+                asked = {target.limb for target in given if target.rpy}
+                targets = tuple(self._with_angles(target, start) for target in targets)
+                plan, falls_short = self._slider.slide(targets, asked, start), True
         goals = plan.path[: self._thin(plan.path, AT_ONCE if sets_joints else 0.0)]
-        return Aim(targets, joints, goals, plan.end)
+        return Aim(targets, joints, goals, plan.end, falls_short)
+
+    def _with_angles(self, target: Target, start: Waypoint) -> Target:
+        """A slide lets the angles give a little. Kept from one slide's end to the next, they would drift."""
+        return (
+            target._replace(rpy=self._unfinished_turn(target, start, {})) if self._has_angles[target.limb] else target
+        )
 
     def _merged(
         self, targets: Sequence[Target], joints: Mapping[int, float], earlier: Aim, start: Waypoint
@@ -88,6 +114,18 @@ class Aimer:
             twists[column] = float(end.point[column])
         aims = turner.walker.limb.goal == "axis" and turner.facing.twister is None
         return given[0], pitch, yaw if aims and abs(math.sin(pitch)) > UPRIGHT else given[2]
+
+
+def _going_on(targets: Sequence[Target], earlier: Aim) -> tuple[Sequence[Target], Aim]:
+    """After a slide: the targets with the angles that they leave out, and the aim of the other limbs."""
+    others, whole = {old.limb: old for old in earlier.targets}, []
+    for target in targets:
+        new, old = target.rpy or (None, None, None), others.pop(target.limb, target).rpy
+        if old and (new[0] is None or old[0] is not None):  # a pitch means another thing beside a roll
+            roll, pitch, yaw = (theirs if mine is None else mine for mine, theirs in zip(new, old, strict=True))
+            target = target._replace(rpy=(roll, pitch, yaw))
+        whole.append(target)
+    return whole, msgspec.structs.replace(earlier, targets=tuple(others.values()))
 
 
 def _leaves_out(new: Angles | None, old: Angles) -> bool:

@@ -19,6 +19,7 @@ from elastiq.kinematics.frames import (
     rotation_from_quaternion,
     rotation_from_rpy,
     rpy_from_rotation,
+    transform,
 )
 from elastiq.kinematics.quaternion import Quaternion, add, cross, dot, multiply, rotate, scale, subtract
 from elastiq.kinematics.tree import Vector
@@ -159,6 +160,10 @@ def sample(curve: CurveFields, u: float, out: Table[float]) -> None:
     arm = add(subtract(start, centre), scale(shift, u))
     out[0], out[1], out[2] = add(centre, rotate(_exp(scale(spin, u)), arm))
     out[3], out[4], out[5], out[6] = multiply(_exp(scale(turn, u)), facing)
+
+
+def matrix_of(row: Floats) -> Floats:
+    return transform(rotation_from_quaternion(row[3:]), row[:3])
 
 
 def row_at(curve: Curve, u: float) -> Floats:

@@ -32,7 +32,7 @@ def plan_to_edge(planner: Planner, line: Line, start: Waypoint) -> Edge:
     def attempt(distance_m: float) -> Plan | Refused:
         part = line if distance_m == length_m else _start_of(line, start, origins, distance_m / length_m)
         try:
-            return planner.plan(part, start)
+            return planner.plan_quickly(part, start)
         except Refused as refusal:
             if refusal.kind is not Refusal.TARGET:
                 raise
@@ -50,7 +50,9 @@ def plan_to_edge(planner: Planner, line: Line, start: Waypoint) -> Edge:
             good_m = middle_m
         else:
             bad_m, cause = middle_m, result
-    return Edge(planner.plan(_start_of(line, start, origins, (good_m - MARGIN_M) / length_m), start), str(cause))
+    return Edge(
+        planner.plan_quickly(_start_of(line, start, origins, (good_m - MARGIN_M) / length_m), start), str(cause)
+    )
 
 
 def _start_of(line: Line, start: Waypoint, origins: Mapping[int, Vector], share: float) -> Line:

@@ -30,14 +30,17 @@ from elastiq.motion.moves import (
     Target,
 )
 from elastiq.motion.pace import MAX_MOVE_S, TimeLimit, TooSlow
+from elastiq.motion.spare import has_spare_joints, walk_with_spare_joints
 from elastiq.motion.trajectory import BODY_AT_ORIGIN, BODY_COLUMNS
 from elastiq.motion.turning import Turner
 from elastiq.motion.turning_walk import walk_turning
-from elastiq.motion.walk import Walker, Walkers, free_joints
+from elastiq.motion.walk import Walk, Walker, Walkers, free_joints
 from elastiq.robot.model import Limb, Robot
 from elastiq.robot.surroundings import scene_of
 
 MAX_DISTANCE_M = 1000.0
+
+Bend = tuple[Vector, int, float]  # as in an `Arc`
 
 
 class Waypoint(msgspec.Struct, frozen=True):
@@ -57,6 +60,10 @@ class Planner:
     def __init__(self, robot: Robot) -> None:
         self._robot = robot
         self.walkers = Walkers(map(self._walker, robot.limbs))
+        self._quick_walk: Walk = functools.partial(walk_from_any_pose, self.walkers)
+        self._walk = self._quick_walk
+        if any(map(has_spare_joints, self.walkers)):
+            self._walk = functools.partial(walk_with_spare_joints, self.walkers)
         self.turners = {
             index: Turner(robot, walker)
             for index, walker in enumerate(self.walkers)
@@ -91,10 +98,10 @@ class Planner:
     def plan(self, move: Move, start: Waypoint) -> Plan:
         match move:
             case Line():  # with no fields named, the commonest move is matched in a quarter of the time
-                return self._follow(move.targets, move.feed_m_s, start)
+                return self._follow(move.targets, move.feed_m_s, start, self._walk)
             case Arc(target, centre, axis, angle_rad, feed_m_s):
                 _require_near(centre)
-                return self._follow([target], feed_m_s, start, bend=(centre, axis, angle_rad))
+                return self._follow([target], feed_m_s, start, self._walk, bend=(centre, axis, angle_rad))
             case Rapid(targets):
                 return self._rapid(targets, start)
             case JointMove(values, duration_s):
@@ -104,10 +111,15 @@ class Planner:
             case BodyMove(xyz, rpy, feed_m_s):
                 return self._move_body(Pose(xyz, rpy), feed_m_s, start)
 
+    def plan_quickly(self, line: Line, start: Waypoint) -> Plan:
+        """With no search for other postures, which is too slow for a stream or a held jog key."""
+        return self._follow(line.targets, line.feed_m_s, start, self._quick_walk)
+
     def plan_parking(self, start: Waypoint) -> Plan:
         return self._straight(self.park, 0.0, start, any_path=True)
 
-    def _pose(self, target: Target, start: Waypoint) -> Pose:
+    def pose(self, target: Target, start: Waypoint) -> Pose:
+        """Raises Refused for a target that makes no sense, whatever lies on the way to it."""
         _require_near(target.xyz)
         if target.rpy is None:
             return Pose(target.xyz, start.tips[target.limb].rpy)
@@ -127,14 +139,14 @@ class Planner:
         return refusal
 
     def _follow(
-        self, targets: Sequence[Target], feed_m_s: float, start: Waypoint, bend: tuple[Vector, int, float] | None = None
+        self, targets: Sequence[Target], feed_m_s: float, start: Waypoint, walk: Walk, bend: Bend | None = None
     ) -> Plan:
         """Lines to the targets or, with `bend`, an arc."""
         tips, limbs, shapes, distance_m = list(start.tips), [], [], 0.0
         wishes = {}
         for target in targets:
             limb = target.limb
-            tips[limb] = self._pose(target, start)
+            tips[limb] = self.pose(target, start)
             shape = curves.line(start.tips[limb], tips[limb], self._robot.limbs[limb].goal)
             if bend:
                 shape = curves.bend(shape, *bend)
@@ -146,12 +158,12 @@ class Planner:
         duration_s = _duration_s(distance_m, feed_m_s)
         try:
             if wishes:
-                turned = walk_turning(self.walkers, dict(zip(limbs, shapes, strict=True)), wishes, start.point)
+                turned = walk_turning(walk, dict(zip(limbs, shapes, strict=True)), wishes, start.point)
                 path, duration_s = turned.path, _duration_s(turned.distance_m, feed_m_s)
                 path[:, -1] *= duration_s
                 tips = [turned.poses.get(limb, tip) for limb, tip in enumerate(tips)]
             else:
-                path = walk_from_any_pose(self.walkers, limbs, shapes, start.point, duration_s)
+                path = walk(limbs, shapes, start.point, duration_s)
         except Stuck as refusal:
             raise self._with_way_out(refusal, targets, start) from None
         return self._checked(path, duration_s, start, Waypoint(path[-1, :-1], tuple(tips), start.body))
@@ -166,13 +178,13 @@ class Planner:
         for foot, end in zip(feet, ends, strict=True):
             tips[foot] = end
         duration_s = _duration_s(line.distance_m, feed_m_s)
-        path = walk_from_any_pose(self.walkers, feet, [*shapes, line], start.point, duration_s)
+        path = self._walk(feet, [*shapes, line], start.point, duration_s)
         return self._checked(path, duration_s, start, Waypoint(path[-1, :-1], tuple(tips), body))
 
     def _rapid(self, targets: Sequence[Target], start: Waypoint) -> Plan:
         point, tips = start.point.copy(), list(start.tips)
         for target in targets:
-            tips[target.limb] = self._pose(target, start)
+            tips[target.limb] = self.pose(target, start)
         for target in targets:
             try:
                 point[self.walkers[target.limb].columns], tips[target.limb] = self._solve(target, start, tips)

@@ -40,13 +40,13 @@ class _Step(Struct):
 
 
 @kernel()
-def _parts_for(limb: Stepper, curve: CurveFields) -> int:
-    """How many equal steps keep to the limb's longest step, to its chord tolerance, and to the largest turn."""
+def parts_for(curve: CurveFields, step_m: float, chord_tolerance_m: float) -> int:
+    """How many equal steps keep to a limb's longest step, to its chord tolerance, and to the largest turn."""
     _, _, _, turn, _, spin = curve
     along_m, spin_rad = length_m(curve), math.sqrt(dot(spin, spin))
-    for_sag = math.sqrt(along_m * spin_rad / (8.0 * limb.chord_tolerance_m))
+    for_sag = math.sqrt(along_m * spin_rad / (8.0 * chord_tolerance_m))
     for_turn = max(spin_rad, math.sqrt(dot(turn, turn))) / MAX_TURN_STEP_RAD
-    return math.ceil(min(max(max(1.0, along_m / limb.step_m), max(for_sag, for_turn)), _MOST_PARTS))
+    return math.ceil(min(max(max(1.0, along_m / step_m), max(for_sag, for_turn)), _MOST_PARTS))
 
 
 @kernel()
@@ -88,7 +88,8 @@ def step_along(
     """
     coarsest = 1
     for index in range(len(limbs)):
-        coarsest = max(coarsest, _parts_for(robot.limbs[limbs[index]], curves[index]))
+        limb = robot.limbs[limbs[index]]
+        coarsest = max(coarsest, parts_for(curves[index], limb.step_m, limb.chord_tolerance_m))
     parts, done, rows, steady, columns, stuck = coarsest, 0, 0, 0, len(start), ARRIVED
     while done < parts:
         if rows == len(path) or len(path) <= SHORT_ROWS < coarsest:

@@ -22,7 +22,6 @@ from elastiq.kinematics.tree import Vector
 from elastiq.motion.curves import Pose
 from elastiq.motion.facing import ANGLE_TOLERANCE_RAD, Facing, Wish
 from elastiq.motion.moves import Refusal, Refused, Stuck, Target, WayOut
-from elastiq.motion.stepping import MAX_JOINT_STEP_RAD
 from elastiq.motion.trajectory import MAX_MOVE_SEGMENTS
 from elastiq.motion.walk import Walker
 from elastiq.robot.model import Robot
@@ -31,6 +30,8 @@ SEEDS = 64
 STEERING_STEP_RAD = 0.01
 ARRIVED_RAD = 1e-3
 SLOPE_STEP_DEG = 5  # of the slopes that a refusal suggests
+
+_STEERING_SLACK = math.sqrt(2.0)  # times the longest step of a walk, which doubles its sag
 
 
 class Turner:
@@ -162,10 +163,7 @@ class Turner:
         joints = np.ascontiguousarray(path[:, columns] + np.outer(path[:, -1].cumsum(), change))
         if walker.solver.track(poses, joints, joints) < len(path) or math.dist(joints[-1], end) > ARRIVED_RAD:
             return None
-        steps = np.abs(np.diff(joints, axis=0, prepend=start[None, columns]))
-        turns = steps.sum(axis=1)
-        sags_m = steps @ walker.limb.chain.levers_m * turns / 8.0  # as in `stepping`
-        if ((turns > 2 * MAX_JOINT_STEP_RAD) | (sags_m > 2 * walker.chord_tolerance_m))[path[:, -1] > 0].any():
+        if (walker.step_sizes(np.vstack([start[columns], joints])) > _STEERING_SLACK)[path[:, -1] > 0].any():
             return None
         path[:, columns] = joints
         return path

@@ -15,11 +15,10 @@ from elastiq.arrays import Floats
 from elastiq.kinematics.frames import rotation_from_rpy
 from elastiq.motion import curves
 from elastiq.motion.curves import METRES_A_RADIAN, Curve, Pose
-from elastiq.motion.departure import walk_from_any_pose
 from elastiq.motion.facing import UPRIGHT, Wish
 from elastiq.motion.moves import Refusal, Refused, WayOut
 from elastiq.motion.turning import Turner
-from elastiq.motion.walk import Walkers
+from elastiq.motion.walk import Walk
 
 
 class _Way(NamedTuple):
@@ -48,15 +47,15 @@ class Turned(NamedTuple):
 
 
 def walk_turning(
-    walkers: Walkers, shapes: Mapping[int, Curve], wishes: Mapping[int, tuple[Turner, Wish]], start: Floats
+    walk: Walk, shapes: Mapping[int, Curve], wishes: Mapping[int, tuple[Turner, Wish]], start: Floats
 ) -> Turned:
     """`shapes` has a curve for each limb that moves, of which those with a wish need not turn yet."""
     ways = {limb: _Way(((1.0, curve),), Pose(curve.start, curve.rpy)) for limb, curve in shapes.items()}
     for limb, (turner, wish) in wishes.items():
-        ways[limb], path, spare_rad = _choose(walkers, limb, turner, wish, shapes[limb], start)
+        ways[limb], path, spare_rad = _choose(walk, limb, turner, wish, shapes[limb], start)
         if len(ways) == 1:
             return Turned(path, max(ways[limb].distance_m, spare_rad * METRES_A_RADIAN), {limb: ways[limb].pose})
-    path, distance_m = _walk(walkers, ways, start), max(way.distance_m for way in ways.values())
+    path, distance_m = _walk(walk, ways, start), max(way.distance_m for way in ways.values())
     for turner, wish in wishes.values():
         path, spare_rad = _finish(turner, wish, path, start)
         distance_m = max(distance_m, spare_rad * METRES_A_RADIAN)
@@ -64,13 +63,13 @@ def walk_turning(
 
 
 def _choose(
-    walkers: Walkers, limb: int, turner: Turner, wish: Wish, shape: Curve, start: Floats
+    walk: Walk, limb: int, turner: Turner, wish: Wish, shape: Curve, start: Floats
 ) -> tuple[_Way, Floats, float]:
     """The first way for a limb on its own that ends on the wish, with what `_finish` makes of it."""
     refusals = []
     for way in _ways(turner, wish, shape, start[turner.walker.columns]):
         try:
-            return way, *_finish(turner, wish, _walk(walkers, {limb: way}, start), start)
+            return way, *_finish(turner, wish, _walk(walk, {limb: way}, start), start)
         except Refused as refusal:
             refusals.append(refusal)
     raise refusals[0]
@@ -109,12 +108,12 @@ def _via_upright(turner: Turner, shape: Curve, pose: Pose, end: Floats) -> Itera
         yield _Way(((share, rising), last) if share else (last,), pose)
 
 
-def _walk(walkers: Walkers, ways: Mapping[int, _Way], start: Floats) -> Floats:
+def _walk(walk: Walk, ways: Mapping[int, _Way], start: Floats) -> Floats:
     shares: Sequence[float] = sorted({0.0, *(share for way in ways.values() for share, _ in way.pieces)})
     paths = []
     for first, last in itertools.pairwise(shares):
         shapes = [way.between(first, last) for way in ways.values()]
-        paths.append(walk_from_any_pose(walkers, list(ways), shapes, start, last - first))
+        paths.append(walk(list(ways), shapes, start, last - first))
         start = paths[-1][-1, :-1]
     return np.concatenate(paths)
 

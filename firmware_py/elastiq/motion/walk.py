@@ -12,11 +12,13 @@ from elastiq.ik.unreachable import Unreachable
 from elastiq.kinematics.frames import rotation_from_rpy, transform
 from elastiq.motion.curves import Curve, Pose, length_m, line, row_at
 from elastiq.motion.moves import Refusal, Refused, Stuck, WayOut
-from elastiq.motion.stepping import ARRIVED, NO_ROOM, SHORT_ROWS, Stepper, Steppers, step_along
+from elastiq.motion.stepping import ARRIVED, MAX_JOINT_STEP_RAD, NO_ROOM, SHORT_ROWS, Stepper, Steppers, step_along
 from elastiq.motion.trajectory import MAX_MOVE_SEGMENTS
 from elastiq.robot.model import Limb
 
 STEPS_A_REACH = 128
+
+Walk = Callable[[list[int], list[Curve], Floats, float], Floats]  # `Walkers.walk`, or what tries harder
 
 
 class Walker(NamedTuple):
@@ -41,6 +43,14 @@ class Walker(NamedTuple):
             if self.solver.track(pose.row()[None], kept, kept):
                 answer[:] = kept[0]
         return answer
+
+    def step_sizes(self, joints: Floats) -> Floats:
+        """From each row to the next, as a share of the longest step that a walk takes: see `stepping`."""
+        steps = np.abs(np.diff(joints, axis=0))
+        turns = steps.sum(axis=1)
+        sags_m = steps @ self.limb.chain.levers_m * turns / 8.0
+        sizes: Floats = np.maximum(np.sqrt(sags_m / self.chord_tolerance_m), turns / MAX_JOINT_STEP_RAD)
+        return sizes
 
 
 def gaps_m(limb: Limb, joints: Floats, others: Floats) -> Iterator[float]:
