@@ -7,25 +7,12 @@ have spent its clearance. Clearances are carried from call to call: a small step
 import math
 
 from elastiq.collision.distances import LEAST_ADVANCE_M, ROUNDING_M, Contact, Link, Solid, gap
-from elastiq.kinematics.angles import half_angle
+from elastiq.kinematics.bodies import Hinge, place_bodies
 from elastiq.kinematics.forward import Body
-from elastiq.kinematics.quaternion import Quaternion, add, multiply, rotate
-from elastiq.kinematics.tree import Vector
 from elastiq.kinematics.vectors import weighted_sum
 from elastiq.native import Out, Ref, Rows, Struct, Table, entry, kernel
 
 CLEAR, UNDECIDED = -1, -2  # in place of a contact's index
-
-
-class Hinge(Struct):
-    """The joint that moves a body, along or about its own z. Hinge k moves body k + 1, and body 0 is the base."""
-
-    parent: int
-    translation: Vector
-    rotation: Quaternion
-    slides: bool
-    column: int  # of the joint value that drives it
-    multiplier: float
 
 
 class Sides(Struct):
@@ -74,18 +61,8 @@ class Sweep(Struct):
 
 @kernel()
 def _place(sweep: Sweep, q: Table[float]) -> None:
-    hinges, bodies = sweep.model.hinges, sweep.bodies
-    sweep.work -= len(hinges)
-    for k in range(len(hinges)):
-        hinge = hinges[k]
-        parent, body, value = bodies[hinge.parent], bodies[k + 1], hinge.multiplier * q[hinge.column]
-        origin = add(parent.origin, rotate(parent.rotation, hinge.translation))
-        w, x, y, z = multiply(parent.rotation, hinge.rotation)
-        if hinge.slides:
-            body.origin, body.rotation = add(origin, rotate((w, x, y, z), (0.0, 0.0, value))), (w, x, y, z)
-        else:
-            c, s = half_angle(value)
-            body.origin, body.rotation = origin, (w * c - z * s, x * c + y * s, y * c - x * s, z * c + w * s)
+    sweep.work -= len(sweep.model.hinges)
+    place_bodies(sweep.model.hinges, q, sweep.bodies)
 
 
 @kernel()

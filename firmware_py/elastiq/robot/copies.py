@@ -103,6 +103,7 @@ def _mirror(table: Raw) -> Raw:
         "tool_xyz_mm": position,
         "start_mm": position,
         "end_mm": position,
+        "centre_mm": position,
         "rpy_deg": rotation,
         "tool_rpy_deg": rotation,
         "axis": position if table.get("kind") == "prismatic" else rotation,

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from elastiq.collision.obstacles import Box, Capsule, Floor, Obstacle, Sphere
 from elastiq.errors import InputError
-from elastiq.kinematics.tree import Joint, Mimic, Tree, Vector
+from elastiq.kinematics.tree import Joint, Mass, Mimic, Tree, Vector
 from elastiq.robot.checks import BadKey, Raw, read_table, require_known, require_ordered
 from elastiq.robot.schema import (
     SHAPES,
@@ -86,14 +86,24 @@ def with_tool(tree: Tree, limb_name: str, limb: LimbTable) -> tuple[Tree, str]:
     return replace(tree, joints=(*tree.joints, tool)), name
 
 
-def read_shapes(tree: Tree, raws: Mapping[str, Raw]) -> dict[str, tuple[Capsule, ...]]:
+def read_links(tree: Tree, raws: Mapping[str, Raw]) -> tuple[Tree, dict[str, tuple[Capsule, ...]]]:
+    """The tree with the links' masses, which take the place of a URDF's, and the links' shapes."""
     links, shapes = dict.fromkeys(link for joint in tree.joints for link in (joint.child, joint.parent)), {}
+    masses, mass_flaws = dict(tree.masses), dict(tree.mass_flaws)
     for name, raw in raws.items():
         key = f"links.{name}"
         require_known(key, name, links, "link")
-        tables = [read_table(CapsuleTable, f"{key}.capsules", one) for one in read_table(LinkTable, key, raw).capsules]
-        shapes[name] = tuple(map(_capsule, tables))
-    return shapes
+        table, known = read_table(LinkTable, key, raw), masses.get(name, Mass(0.0, ZERO))
+        if not raw:
+            raise BadKey(key, "the table is empty. Add capsules or mass_g, or remove it.")
+        if table.capsules is not None:
+            shapes[name] = tuple(_capsule(read_table(CapsuleTable, f"{key}.capsules", one)) for one in table.capsules)
+        if kilograms := table.mass_g / 1000 if table.mass_g else known.kilograms:
+            masses[name] = Mass(kilograms, known.centre if table.centre_mm is None else metres(table.centre_mm))
+            mass_flaws.pop(name, None)
+        elif table.centre_mm is not None:
+            raise BadKey(f"{key}.centre_mm", "this is where the link's mass is, and it has none. Add mass_g.")
+    return replace(tree, masses=masses, mass_flaws=mass_flaws), shapes
 
 
 def _capsule(table: CapsuleTable, name: str = "") -> Capsule:

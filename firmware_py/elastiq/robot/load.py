@@ -27,7 +27,7 @@ from elastiq.robot.checks import (
 )
 from elastiq.robot.copies import expand_copies
 from elastiq.robot.coupling import Coupling
-from elastiq.robot.geometry import MM_PER_M, read_obstacle, read_shapes, tree_from_tables, tree_from_urdf, with_tool
+from elastiq.robot.geometry import MM_PER_M, read_links, read_obstacle, tree_from_tables, tree_from_urdf, with_tool
 from elastiq.robot.model import BODY, LIMIT_SLACK, Limb, Limit, Robot
 from elastiq.robot.presets import find_robot_file
 from elastiq.robot.wiring import build_servos, check_boards
@@ -74,8 +74,8 @@ def _build(document: Raw, path: Path, check_poses: bool) -> Robot:
         tree = tree_from_tables(sections["joints"])
     else:
         tree = tree_from_urdf(path.parent / header.urdf, sections["joints"])
+    tree, shapes = read_links(tree, sections["links"])
     tree, chains = _build_chains(tree, limb_tables)
-    shapes = read_shapes(tree, sections["links"])
     known = {BODY, *chains, *(link for joint in tree.joints for link in (joint.parent, joint.child))}
     for name in (name for pair in collision.allow for name in pair):
         require_known("collision.allow", name, sorted(known), "link or limb")

@@ -18,6 +18,7 @@ from elastiq.kinematics.tree import Tree
 from elastiq.robot.geometry import MM_PER_M
 from elastiq.robot.presets import presets_folder
 from elastiq.robot.schema import (
+    STALL_TORQUE_NM,
     BoardSpec,
     CollisionSettings,
     GcodeSettings,
@@ -49,6 +50,7 @@ class Servo:
     nominal: bool = False
     plain: bool = False
     offset_deg: float = 0.0
+    stall_torque_nm: float = STALL_TORQUE_NM
 
     @property
     def range_us(self) -> tuple[float, float]:

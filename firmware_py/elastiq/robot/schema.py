@@ -15,6 +15,7 @@ SLOWEST_OSCILLATOR_HZ, FASTEST_OSCILLATOR_HZ = 20_000_000, 30_000_000
 MAX_POINTS = 256
 MAX_CAPSULES = 16
 MAX_CORNER_TOLERANCE_MM = 100
+STALL_TORQUE_NM = 2.0  # a standard-size "20 kg" servo at 6 V
 
 # A bound also keeps out nan and inf.
 Number = Annotated[float, Meta(ge=-1e6, le=1e6, description="a finite number, within a million of zero")]
@@ -34,6 +35,13 @@ Points = Annotated[
         min_length=2,
         max_length=MAX_POINTS,
         description=f"2 to {MAX_POINTS} pairs of finite [degrees, microseconds], such as [[0, 600], [170, 2400]]",
+    ),
+]
+Capsules = Annotated[
+    list[dict[str, object]],
+    Meta(
+        max_length=MAX_CAPSULES,
+        description=f"a list of up to {MAX_CAPSULES} tables, each with start_mm, end_mm and radius_mm",
     ),
 ]
 Channel = Annotated[int, Meta(ge=0, le=15, description="a whole number from 0 to 15")]
@@ -113,6 +121,7 @@ class ServoTable(Table, frozen=True):
     max_accel_dps2: Positive = 300.0
     backlash_deg: Annotated[float, Meta(ge=0, le=20, description="an angle from 0 to 20")] = 0.0
     nominal: Flag = False
+    stall_torque_nm: Positive = STALL_TORQUE_NM
 
 
 class LimitTable(Table, frozen=True):
@@ -132,13 +141,9 @@ class CapsuleTable(Table, frozen=True):
 
 
 class LinkTable(Table, frozen=True):
-    capsules: Annotated[
-        list[dict[str, object]],
-        Meta(
-            max_length=MAX_CAPSULES,
-            description=f"a list of up to {MAX_CAPSULES} tables, each with start_mm, end_mm and radius_mm",
-        ),
-    ]
+    capsules: Capsules | None = None
+    mass_g: Positive | None = None
+    centre_mm: Triple | None = None
 
 
 class BoxTable(Table, frozen=True):

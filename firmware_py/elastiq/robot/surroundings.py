@@ -16,13 +16,17 @@ from elastiq.robot.model import BODY, Limb, Robot
 _LEVEL_M = 1e-3
 
 
-def scene_of(robot: Robot) -> Scene:
+def skeleton_of(robot: Robot) -> Skeleton:
     joints = {joint.name: joint for joint in robot.tree.joints}
     moving = {
         name for name, j in joints.items() if j.kind != "fixed" and drive_of(j, joints).leader in robot.joint_names
     }
     ranges = dict(zip(robot.joint_names, map(tuple, robot.joint_bounds.T.tolist()), strict=True))
-    skeleton = Skeleton(robot.tree, robot.limbs[0].chain.base, moving, ranges)
+    return Skeleton(robot.tree, robot.limbs[0].chain.base, moving, ranges)
+
+
+def scene_of(robot: Robot) -> Scene:
+    skeleton = skeleton_of(robot)
     parts, limb_of = skeleton.own_parts(robot.shapes), dict[str, Limb]()
     has_own_body = any(part.end.body == 0 for part in parts)
     for limb in robot.limbs:

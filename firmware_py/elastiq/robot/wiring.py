@@ -63,6 +63,7 @@ def build_servos(
                 nominal=table.nominal,
                 plain=table.joints is None and name not in limb_joints,
                 offset_deg=table.offset_deg,
+                stall_torque_nm=table.stall_torque_nm,
             )
         )
     return tuple(servos)
