@@ -127,7 +127,7 @@ class Client:
 
     def jog(self, step: Point, speed: float, limb: str | None = None) -> None:
         """A relative move that `cancel_jog` can end, and whose refusal latches no alarm."""
-        self._command(f"$J=G21G91{self._targets(step, limb)}{_feed(speed)}")
+        self._command(f"$J=G21G91G153{self._targets(step, limb)}{_feed(speed)}")
 
     def stream(self, target: Targets, limb: str | None = None, slide: bool = False) -> None:
         """Head for this target in place of the last. Keep calling it: after a short silence the robot stops.
@@ -138,6 +138,19 @@ class Client:
 
     def stream_joints(self, joints: Mapping[str, float]) -> None:
         self._command(f"$TRACK={self._joints(joints)}")
+
+    def set_frame(self, number: int, origin: Point, on_x: Point, in_plane: Point, limb: str | None = None) -> list[str]:
+        """Lay work frame `number` (1 is G54) on three points, for G-code jobs. Returns the service's messages.
+
+        A point may be a whole pose, as `status().tips` gives it. This class's own moves stay in the base frame.
+        """
+        if number not in range(1, 7):
+            raise InputError(f"a frame's number is from 1 (G54) to 6 (G59), not {number!r}")
+        limbs = self.info().limbs
+        index = index_of_name(_only(limbs, "limb") if limb is None else limb, limbs, "limb")
+        points = (_on_wire(point, (3, 6)) for point in (origin, on_x, in_plane))
+        words = "".join(axis + _digits(point[axis]) for point in points for axis in "XYZ")
+        return self._command(f"$FRAME=P{int(number)}L{index + 1}{words}")
 
     def send(self, line: str) -> list[str]:
         """Run one line of the protocol, in its own units, and return the lines of its answer."""

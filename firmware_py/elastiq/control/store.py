@@ -13,7 +13,9 @@ from elastiq.robot.model import Robot
 FORMAT = 1
 MAX_BYTES = 2**20
 
-Offset = tuple[float, float, float, float, float, float]  # x, y, z, roll, pitch, yaw, in metres and radians
+# In metres and radians: x, y, z, and what is added to the tool's roll, pitch and yaw. A frame that is turned or tilted
+# has three more, which are its own roll, pitch and yaw.
+Offset = tuple[float, ...]
 Offsets = Mapping[tuple[int, int], Offset]  # by limb, and by number from 1
 
 
@@ -57,6 +59,8 @@ class Store:
             if file.format != FORMAT or zlib.crc32(file.state) != file.crc32:
                 raise msgspec.DecodeError
             content = msgspec.json.decode(file.state, type=_Content)
+            if any(len(offset) not in (6, 9) for each in content.work_offsets.values() for offset in each.values()):
+                raise msgspec.DecodeError
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             raise InputError(f"{path}: the stored state is damaged. Restore it from a copy, or {mend}.") from None
         if strangers := content.work_offsets.keys() - set(self._limbs):

@@ -18,7 +18,7 @@ _GROUPS = {
     "distance": "G90 G91",
     "centres": "G90.1 G91.1",
     "system": "G54 G55 G56 G57 G58 G59",
-    "base_frame": "G53",
+    "base_frame": "G53 G153",
     "action": "G10 G28 G30 G92 G92.1 G101 G102 G102.1",
     "dwell": "G4",
     "power": "M17 M18 M84",

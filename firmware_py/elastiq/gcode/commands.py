@@ -40,7 +40,13 @@ class Pose(NamedTuple):
     seconds: float
 
 
-Command = Block | System | Jog | Joints | Pose | Housekeeping
+class Frame(NamedTuple):
+    number: int  # 1 is G54
+    limb: int | None  # from 1
+    points_mm: tuple[float, ...]  # x, y and z of the origin, of a point on X, and of one in the plane
+
+
+Command = Block | System | Jog | Joints | Pose | Frame | Housekeeping
 
 _KINDS = {
     **dict.fromkeys(("$", "$$", "$#", "$G", "$I", "$N", "$START", "M105", "M112", "M114", "M115"), Kind.QUERY),
@@ -56,6 +62,7 @@ _PROBE = re.compile(
 _DEFAULT_MODES = frozenset({"G17", "G21", "G40", "G49", "G90", "G91.1", "G94", "M5", "M9"})
 _FEED_SLIDER = re.compile(r"M220S[-+.\d]+")
 _NUMBER = re.compile(NUMBER)
+_FRAME = re.compile(r"P0*([1-6])(?:L(\d{1,3}))?" + f"X({NUMBER})Y({NUMBER})Z({NUMBER})" * 3)
 
 
 def parse(text: str) -> tuple[Command, Kind]:
@@ -109,6 +116,8 @@ def _parse_system(text: str) -> tuple[Command, Kind]:
     if name == "$POSE":
         pose, seconds = _split_seconds(argument)
         return Pose(unescape(pose), seconds), Kind.PROGRAM
+    if name == "$FRAME":
+        return _parse_frame(argument), Kind.PROGRAM
     if name[1:].isdigit():
         raise Rejected(Code.BAD_SYSTEM_COMMAND, "settings cannot be changed over the wire; edit the robot file")
     raise Rejected(Code.BAD_SYSTEM_COMMAND, f"{name[:16]} is not a command; send $ for the list")
@@ -117,12 +126,20 @@ def _parse_system(text: str) -> tuple[Command, Kind]:
 def _parse_jog(text: str) -> Jog:
     block = parse_block(text)
     if block.codes.keys() - {"units", "distance", "base_frame"} or block.values.keys() - {"F"}:
-        raise Rejected(Code.BAD_JOG, "a jog takes only G20, G21, G53, G90, G91, L, axis words and F")
+        raise Rejected(Code.BAD_JOG, "a jog takes only G20, G21, G53, G90, G91, G153, L, axis words and F")
     if not any(block.axes.values()):
         raise Rejected(Code.NO_AXES, "a jog needs an axis word, as in $J=G91 X10 F600")
     if not block.values.get("F"):
         raise Rejected(Code.NO_FEED, "a jog needs its own feed, as in $J=G91 X10 F600")
     return Jog(block)
+
+
+def _parse_frame(text: str) -> Frame:
+    if not (frame := _FRAME.fullmatch(text)):
+        example = "$FRAME=P1 X200 Y0 Z0 X260 Y0 Z1 X200 Y60 Z2"
+        raise Rejected(Code.BAD_NUMBER, f"a frame needs P1 to P6 and three whole points, as in {example}")
+    number, limb, *digits = frame.groups()
+    return Frame(int(number), int(limb) if limb else None, tuple(map(parse_number, digits)))
 
 
 def _parse_joints(text: str) -> dict[str, float]:

@@ -9,7 +9,7 @@ from elastiq.arrays import Floats
 from elastiq.control.controller import Controller
 from elastiq.control.virtual import VirtualController
 from elastiq.gcode.blocks import Block, whole
-from elastiq.gcode.commands import Command, Jog, Joints, Pose, ends_program
+from elastiq.gcode.commands import Command, Frame, Jog, Joints, Pose, ends_program
 from elastiq.gcode.homing import WayHome
 from elastiq.gcode.housekeeping import Housekeeping
 from elastiq.gcode.mends import rejection_of
@@ -21,7 +21,7 @@ from elastiq.gcode.words import STREAMS
 from elastiq.motion.moves import JointMove, Line, Move, PoseMove, Refusal, Refused
 from elastiq.realtime.states import State
 
-_ARC_LETTERS = frozenset("IJKR")
+_ARC_LETTERS, _CENTRE_LETTERS = frozenset("IJKR"), frozenset("IJK")
 _NOT_JUST_MODES = frozenset(
     {"action", "dwell", "power", "servo", "finish", "end", "spindle", "tool_change", "blending"}
 )
@@ -81,6 +81,10 @@ class Interpreter:
             elif isinstance(command, Pose):
                 poses = list(self.controller.robot.poses)
                 yield from self._submit(PoseMove(poses[index_of_name(command.name, poses, "pose")], command.seconds))
+            elif isinstance(command, Frame):
+                yield Wait.TURN
+                yield from self._until(self._at_rest)
+                self.notes += self.coordinates.set_frame(command, self.modes)
             elif isinstance(command, Housekeeping):
                 self._keep_house(command)
             else:
@@ -146,12 +150,12 @@ class Interpreter:
     def _asks_for_move(self, block: Block, modes: Modes) -> bool:
         action, has_axes = block.codes.get("action"), any(block.axes.values())
         in_motion_mode = action is None or action == "G92.1"
-        has_centre = not _ARC_LETTERS.isdisjoint(block.values)
+        has_centre = not (_CENTRE_LETTERS if action == "G10" else _ARC_LETTERS).isdisjoint(block.values)
         if has_centre and not (in_motion_mode and modes.motion in ("G2", "G3")):
             raise Rejected(Code.UNUSED_WORD, "I, J, K and R belong to G2 and G3")
         if action in ("G101", *STREAMS) and not has_axes:
             raise Rejected(Code.NO_AXES, f"{action} needs an axis word")
-        if modes.distance == "G91" and has_axes and (action in STREAMS or "base_frame" in block.codes):
+        if modes.distance == "G91" and has_axes and (action in STREAMS or block.codes.get("base_frame") == "G53"):
             raise Rejected(Code.CONFLICT, "G53 and G102 are absolute, but G91 is in force; add G90")
         return action == "G101" or (in_motion_mode and (has_axes or has_centre))
 
@@ -243,7 +247,7 @@ class Interpreter:
 
     def _jog(self, block: Block) -> Steps:
         modes = self.modes.after(block)
-        if "base_frame" in block.codes:
+        if block.codes.get("base_frame") == "G53":
             modes = modes._replace(distance="G90")
         yield Wait.TURN
         yield from self._until(lambda: self.controller.accepts_moves and not self.controller.has_enough_queued)

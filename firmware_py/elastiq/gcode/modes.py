@@ -4,14 +4,19 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
+from elastiq.collision.obstacles import Floor
 from elastiq.control.controller import Controller
 from elastiq.control.store import Offset
 from elastiq.gcode import arcs
 from elastiq.gcode.blocks import AXES, Block, whole
+from elastiq.gcode.commands import Frame
 from elastiq.gcode.rejection import Code, Rejected
 from elastiq.gcode.reports import POSE_SCALE
 from elastiq.gcode.words import tool_word
+from elastiq.kinematics.tree import Vector
 from elastiq.motion.moves import Angles, Arc, BodyMove, Line, Move, Rapid, Target
+from elastiq.motion.sheet import Sheet, rotation_through, sheet_of
+from elastiq.robot.surroundings import assumed_floors
 
 SYSTEMS = ("G54", "G55", "G56", "G57", "G58", "G59")
 NO_OFFSET: Offset = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
@@ -23,6 +28,7 @@ _SI_PER_UNIT = {
     "G20": (0.0254,) * 3 + tuple(1 / scale for scale in POSE_SCALE[3:]),
 }
 _PLANE_AXES = {"G17": (0, 1, 2), "G18": (2, 0, 1), "G19": (1, 2, 0)}  # right-handed; the last is the normal
+FAR_REACHES = 20  # a frame's point this far out was given in the wrong unit
 SHOWN_M = 5.1e-7  # how far a place that the status shows can be from the true one
 
 
@@ -69,12 +75,16 @@ class Modes(NamedTuple):
 
 
 class Coordinates:
-    """Reads axis words against the end of the controller's queue and the work offsets."""
+    """Reads axis words against the end of the controller's queue and the work offsets.
+
+    In a frame that is turned or tilted, the arithmetic is done on the flattened sheet: see `Sheet`.
+    """
 
     def __init__(self, controller: Controller) -> None:
         self._controller, self._limbs = controller, controller.robot.limbs
         self.shifts: dict[int, Offset] = {}  # G92, by limb
         self._written = [[math.nan] * len(AXES) for _ in self._limbs]  # where axis words last put each tip
+        self._placed: tuple[Sheet, Vector, Vector] | None = None  # the last target on a sheet, and the same flattened
 
     def work_offset(self, limb: int, system: str) -> Offset:
         """G54 to G59, which all links share."""
@@ -82,7 +92,22 @@ class Coordinates:
 
     def offset(self, limb: int, system: str) -> Sequence[float]:
         work, shift = self.work_offset(limb, system), self.shifts.get(limb)
-        return work if shift is None else [a + b for a, b in zip(work, shift, strict=True)]
+        return work if shift is None else [a + b for a, b in zip(work, shift, strict=False)]
+
+    def sheet(self, limb: int, system: str) -> Sheet | None:
+        work = self.work_offset(limb, system)
+        return sheet_of(work) if len(work) > 6 else None
+
+    def work_position(self, limb: int, system: str, tip: Sequence[float]) -> list[float]:
+        flat = self._flattened(self.sheet(limb, system), tip)
+        return [value - origin for value, origin in zip(flat, self.offset(limb, system), strict=False)]
+
+    def _flattened(self, sheet: Sheet | None, tip: Sequence[float]) -> Sequence[float]:
+        if sheet is None:
+            return tip
+        if (placed := self._placed) and placed[0] is sheet and placed[1] == tip[:3]:  # so that no rounding gathers
+            return (*placed[2], *tip[3:])
+        return (*sheet.flatten(tip), *tip[3:])
 
     def limb_index(self, number: int | None, modes: Modes) -> int:
         if number is None:
@@ -118,18 +143,24 @@ class Coordinates:
         return targets
 
     def _target(self, limb: int, words: Words, block: Block, modes: Modes) -> Target:
-        offset = NO_OFFSET if "base_frame" in block.codes else self.offset(limb, modes.system)
+        offset = NO_OFFSET if "base_frame" in block.codes else self.work_offset(limb, modes.system)
+        sheet = sheet_of(offset) if len(offset) > 6 else None
+        if self.shifts and "base_frame" not in block.codes:
+            offset = tuple(self.offset(limb, modes.system))
         turns = self._turns(limb, words)
         if turns and modes.distance == "G91":  # a step of 0 asks for nothing
             words = {axis: value for axis, value in words.items() if value or axis < 3}
             turns = self._turns(limb, words)
-        pose = self._pose(self._tip(limb, words) if turns else self._controller.planned(limb), words, offset, modes)
+        start = self._tip(limb, words) if turns else self._controller.planned(limb)
+        pose = self._pose(start if sheet is None else self._flattened(sheet, start), words, offset, modes)
         written = self._written[limb]
         for axis in words:
             written[axis] = pose[axis]
-        if not turns:
-            return Target(limb, (pose[0], pose[1], pose[2]))
-        return Target(limb, (pose[0], pose[1], pose[2]), some_angles(pose, words))
+        xyz = pose[0], pose[1], pose[2]
+        if sheet is not None:
+            self._placed = sheet, sheet.place(xyz), xyz
+            xyz = self._placed[1]
+        return Target(limb, xyz, some_angles(pose, words)) if turns else Target(limb, xyz)
 
     def _tip(self, limb: int, words: Words) -> Sequence[float]:
         """The end of the queue, with its angles as these words mean them."""
@@ -154,11 +185,14 @@ class Coordinates:
     def _arc(self, block: Block, modes: Modes) -> Arc:
         limb = self.limb_index(next(iter(block.axes), None), modes)
         written, rounding_m = self._written[limb][:], arcs.ROUNDING_M[modes.units]
-        start, target = self._controller.planned(limb), self._target(limb, only_words(block), block, modes)
+        sheet = None if "base_frame" in block.codes else self.sheet(limb, modes.system)
+        start = self._flattened(sheet, self._controller.planned(limb))
+        target = self._target(limb, only_words(block), block, modes)
+        end = self._flattened(sheet, target.xyz)
         u, v, normal = _PLANE_AXES[modes.plane]
-        first, last = complex(start[u], start[v]), complex(target.xyz[u], target.xyz[v])
+        first, last = complex(start[u], start[v]), complex(end[u], end[v])
         if modes.distance == "G90" and all(
-            _is_start(start[axis], target.xyz[axis], written[axis], "base_frame" in block.codes) for axis in (u, v)
+            _is_start(start[axis], end[axis], written[axis], "base_frame" in block.codes) for axis in (u, v)
         ):
             last = first
         clockwise, values, letters = modes.motion == "G2", block.values, ("IJK"[u], "IJK"[v])
@@ -179,37 +213,70 @@ class Coordinates:
             centre += complex(offset[u], offset[v])
         point = {u: centre.real, v: centre.imag, normal: start[normal]}
         angle_rad = arcs.sweep_rad(first, last, centre, clockwise, rounding_m)
-        return Arc(target, (point[0], point[1], point[2]), normal, angle_rad, modes.feed())
+        about = point[0], point[1], point[2]
+        if sheet is None:
+            return Arc(target, about, normal, angle_rad, modes.feed())
+        return Arc(target, sheet.place(about), sheet.axes[normal], angle_rad, modes.feed())
 
     def set_shift(self, block: Block, modes: Modes) -> None:
         """G92: the words say where the tip is now."""
         limb = self.limb_index(next(iter(block.axes), None), modes)
         shift, work = self.shifts.get(limb, NO_OFFSET), self.work_offset(limb, modes.system)
-        self.shifts[limb] = self._changed(shift, limb, only_words(block), modes, beside=work)
+        sheet = sheet_of(work)
+        self.shifts[limb] = self._changed(shift, limb, only_words(block), modes, work, sheet)
         for axis in only_words(block):
-            self._written[limb][axis] = self._controller.planned(limb)[axis]
+            self._written[limb][axis] = self._flattened(sheet, self._controller.planned(limb))[axis]
 
     def set_work_offset(self, block: Block, modes: Modes) -> None:
-        """G10: with L2 the words are the origin; with L20 they say where the tip is now."""
+        """G10: with L2 the words are the origin; with L20 they say where the tip is now. R turns a level frame."""
         number, limb = whole("P", block.values.get("P", -1.0)), modes.limb
         if list(block.axes) not in ([2], [20]) or not 0 <= number <= len(SYSTEMS):
             raise Rejected(Code.UNSUPPORTED, "G10 needs L2 or L20, and P0 to P6")
         number = number or SYSTEMS.index(modes.system) + 1
         beside = self.shifts.get(limb, NO_OFFSET) if 20 in block.axes else None
-        offset = self._changed(self.work_offset(limb, SYSTEMS[number - 1]), limb, only_words(block), modes, beside)
+        offset, turn_deg = self.work_offset(limb, SYSTEMS[number - 1]), block.values.get("R")
+        if turn_deg is not None:
+            if beside is not None:
+                raise Rejected(Code.UNUSED_WORD, "G10 takes R with L2, but not with L20")
+            offset = offset[:6] + ((0.0, 0.0, math.radians(turn_deg)) if turn_deg else ())
+        if turn_deg is None or only_words(block):
+            sheet = None if beside is None else sheet_of(offset)
+            offset = self._changed(offset, limb, only_words(block), modes, beside, sheet)
+            offset = offset if sheet is None else sheet.place(offset) + offset[3:]
+        self._store(limb, number, offset)
+
+    def set_frame(self, frame: Frame, modes: Modes) -> list[str]:
+        """Returns notes for the user."""
+        limb, robot = self.limb_index(frame.limb, modes), self._controller.robot
+        origin, on_x, in_plane = points = [
+            (x / 1000, y / 1000, z / 1000) for x, y, z in zip(*[iter(frame.points_mm)] * 3, strict=True)
+        ]
+        if (far_m := max(math.hypot(*point) for point in points)) > FAR_REACHES * self._limbs[limb].chain.reach_m:
+            raise Rejected(Code.BAD_TARGET, f"a point of the frame is {far_m:.0f} m from the base; check its unit")
+        self._store(limb, frame.number, origin + (0.0, 0.0, 0.0) + rotation_through(origin, on_x, in_plane))
+        low_m = min(z for _, _, z in points)
+        return [
+            f"the frame goes down to Z{1000 * low_m:.1f}, but the floor stops the tip at Z{1000 * limit_m:zg}; "
+            "if the table is lower than the robot file says, set collision.floor_mm"
+            for floor in (*robot.obstacles, *assumed_floors(robot))
+            if isinstance(floor, Floor) and low_m < (limit_m := floor.height - (floor.press or 0.0))
+        ]
+
+    def _store(self, limb: int, number: int, offset: Offset) -> None:
         self._controller.set_work_offsets({**self._controller.store.work_offsets, (limb, number): offset})
 
-    def _changed(self, old: Offset, limb: int, words: Words, modes: Modes, beside: Offset | None) -> Offset:
+    def _changed(
+        self, old: Offset, limb: int, words: Words, modes: Modes, beside: Offset | None, sheet: Sheet | None
+    ) -> Offset:
         """`beside` is the other offset that applies, if the words give the tip's place rather than the origin's."""
         if not words:
             raise Rejected(Code.NO_AXES, "an offset needs an axis word")
         self._turns(limb, words)
-        offset, tip = list(old), self._tip(limb, words)
+        offset, tip = list(old), self._flattened(sheet, self._tip(limb, words))
         for axis, value in words.items():
             given = value * _SI_PER_UNIT[modes.units][axis]
             offset[axis] = given if beside is None else tip[axis] - beside[axis] - given
-        x, y, z, roll, pitch, yaw = offset
-        return x, y, z, roll, pitch, yaw
+        return tuple(offset)
 
 
 def _is_start(start_m: float, end_m: float, written_m: float, base_frame: bool) -> bool:

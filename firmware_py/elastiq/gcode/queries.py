@@ -41,12 +41,17 @@ def grbl_status(interpreter: Interpreter, job: Job, unread_bytes: int) -> str:
     status, alarm = controller.status(), controller.alarm or job.ended
     if alarm and alarm.code is Cause.REFUSED_LINE and not status.at_rest:
         alarm = None  # the moves before it are still running, and a sender's Stop does nothing in an alarm
+    tip = status.tips[modes.limb]
+    origin = interpreter.coordinates.offset(modes.limb, modes.system)
+    if interpreter.coordinates.sheet(modes.limb, modes.system):  # senders subtract it, and know of no rotation
+        work = interpreter.coordinates.work_position(modes.limb, modes.system, tip)
+        origin = [base - value for base, value in zip(tip, work, strict=True)]
     fields = [
         _state(interpreter, status, alarm),
-        f"MPos:{decimals(to_wire(status.tips[modes.limb][:count]))}",
+        f"MPos:{decimals(to_wire(tip[:count]))}",
         f"Bf:{controller.free_moves},{max(_buffer_bytes(controller.robot) - unread_bytes, 0)}",
         f"FS:{status.speed_m_s * 60_000:.0f},0",
-        f"WCO:{decimals(to_wire(interpreter.coordinates.offset(modes.limb, modes.system)[:count]))}",
+        f"WCO:{decimals(to_wire(origin[:count]))}",
         f"Ov:{controller.override_percent},100,100",
     ]
     return f"<{'|'.join(fields)}{'' if status.enabled else '|Servos:off'}>"
@@ -135,7 +140,9 @@ def _offsets(interpreter: Interpreter) -> list[str]:
     coordinates, limb, count = interpreter.coordinates, interpreter.modes.limb, _axis_count(interpreter)
     rows = {name: coordinates.work_offset(limb, name) for name in SYSTEMS}
     rows["G92"] = coordinates.shifts.get(limb, NO_OFFSET)
-    return [f"[{name}:{decimals(to_wire(row[:count]))}]" for name, row in rows.items()] + [
+    return [
+        *(f"[{name}:{decimals(to_wire(row[:count]))}]" for name, row in rows.items()),
+        *(f"[FRAME:{name},{decimals(list(map(math.degrees, row[6:])))}]" for name, row in rows.items() if row[6:]),
         "[TLO:0.000]",
         f"[PRB:{decimals(NO_OFFSET[:count])}:0]",  # some senders take this line for the end of the list
     ]
@@ -158,8 +165,7 @@ def _modes(interpreter: Interpreter) -> str:
 
 def _position(interpreter: Interpreter, printer_host: bool) -> list[str]:
     modes, robot, status = interpreter.modes, interpreter.controller.robot, interpreter.controller.status()
-    offset = interpreter.coordinates.offset(modes.limb, modes.system)
-    tip = to_wire([value - origin for value, origin in zip(status.tips[modes.limb], offset, strict=True)])
+    tip = to_wire(interpreter.coordinates.work_position(modes.limb, modes.system, status.tips[modes.limb]))
     joints = zip(robot.joint_names, status.joints * robot.joint_scale, strict=True)
     words = [f"{axis}:{value:z.3f}" for axis, value in zip(AXES[: _axis_count(interpreter)], tip, strict=False)]
     if printer_host:  # with no E after Z, OctoPrint's Pause waits ten seconds for another report

@@ -59,7 +59,7 @@ class Start(NamedTuple):
     enabled: bool
     away_from_park: bool  # where the servos were released
     override_percent: int
-    work_offsets: Mapping[tuple[int, int], tuple[float, float, float, float, float, float]]  # by limb and number
+    work_offsets: Mapping[tuple[int, int], tuple[float, ...]]  # as `Store` has them
     geometry: float  # `Robot.geometry_sum`
 
 
@@ -121,20 +121,27 @@ def encode_start(start: Start) -> str:
         "enabled": str(int(start.enabled)),
         "away": str(int(start.away_from_park)),
         "override": str(start.override_percent),
-        "offsets": ",".join(str(item) for key, offset in start.work_offsets.items() for item in key + offset),
+        "offsets": ",".join(str(item) for key, offset in start.work_offsets.items() for item in key + offset[:6]),
+        "frames": ",".join(
+            str(item) for key, offset in start.work_offsets.items() if offset[6:] for item in key + offset[6:]
+        ),
         "geometry": repr(start.geometry),
     }
     return _encode("START", fields)
 
 
 def decode_start(fields: Fields) -> Start:
-    rows = zip(*[map(float, fields["offsets"])] * 8, strict=True)
+    offsets: dict[tuple[int, int], tuple[float, ...]] = {}
+    for name, width in ("offsets", 8), ("frames", 5):
+        for limb, number, *values in zip(*[map(float, fields.get(name, ()))] * width, strict=True):
+            key = int(limb), int(number)
+            offsets[key] = (*offsets.get(key, ()), *values)
     return Start(
         point=tuple(map(float, fields["point"])),
         enabled=fields["enabled"] == ["1"],
         away_from_park=fields["away"] == ["1"],
         override_percent=int(fields["override"][0]),
-        work_offsets={(int(limb), int(number)): (x, y, z, a, b, c) for limb, number, x, y, z, a, b, c in rows},
+        work_offsets=offsets,
         geometry=float(fields["geometry"][0]),
     )
 

@@ -37,7 +37,7 @@ def check_words(codes: Mapping[str, str], values: Mapping[str, float], has_axes:
     if "F" in values and (action in STREAMS or ("servo" in codes and not moves)):
         raise Rejected(Code.UNUSED_WORD, f"{action or 'M280'} does not use F")
     if "base_frame" in codes and action in ("G10", "G28", "G30", "G92"):
-        raise Rejected(Code.CONFLICT, f"G53 and {action} cannot share a line")
+        raise Rejected(Code.CONFLICT, f"{codes['base_frame']} and {action} cannot share a line")
     rapid_home = codes.get("motion") == "G0" and action in ("G28", "G30")  # as Fanuc's posts write it
     if has_axes and "motion" in codes and action not in (None, "G92.1") and not rapid_home:
         raise Rejected(Code.CONFLICT, f"{codes['motion']} and {action} both want the axis words")

@@ -80,9 +80,9 @@ def line(start: Pose, end: Pose, goal: str = "pose") -> Curve:
     return Curve(start.xyz, start.rpy, (x1 - x0, y1 - y0, z1 - z0), turn)
 
 
-def bend(chord: Curve, centre: Vector, axis: int, angle_rad: float) -> Curve:
+def bend(chord: Curve, centre: Vector, axis: int | Vector, angle_rad: float) -> Curve:
     """The arc between a line's ends. The shift takes up a helix's rise, and any rounding in the centre."""
-    direction = np.eye(3)[axis]
+    direction = np.eye(3)[axis] if isinstance(axis, int) else np.array(axis)
     arm = np.subtract(chord.start, centre)
     shift = rotation_about(direction, -angle_rad) @ (arm + chord.shift) - arm
     return chord._replace(shift=_vector(shift), centre=centre, spin=_vector(angle_rad * direction))

@@ -32,11 +32,11 @@ class Line(NamedTuple):
 
 
 class Arc(NamedTuple):
-    """A right-handed turn by `angle_rad` about base axis number `axis` through `centre`; a helix if the tip rises."""
+    """A right-handed turn by `angle_rad` about `axis` through `centre`; a helix if the tip rises."""
 
     target: Target
     centre: Vector
-    axis: int
+    axis: int | Vector  # one of the base's, by number, or a unit vector
     angle_rad: float
     feed_m_s: float
 

@@ -40,7 +40,7 @@ from elastiq.robot.surroundings import scene_of
 
 MAX_DISTANCE_M = 1000.0
 
-Bend = tuple[Vector, int, float]  # as in an `Arc`
+Bend = tuple[Vector, int | Vector, float]  # as in an `Arc`
 
 
 class Waypoint(msgspec.Struct, frozen=True):
