@@ -72,6 +72,13 @@ def test_other_python_is_refused(model, tmp_path, expression, complaint):
     assert not (tmp_path / "made").exists()
 
 
+def test_memory_is_limited_where_the_system_does_not_do_it(model, tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text("import resource; resource.setrlimit = lambda *_: None")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    with pytest.raises(InputError, match="more than 256 MB"):
+        expand(model("${python.len([python.sum(python.range(10**9)) for big in ['a' * 3 * 10**8]])}"), 2**20)
+
+
 def test_eval_and_yaml_are_confined_too(model, tmp_path):
     code = """<xacro:property name="code" value="open('made', 'w')"/><a value="$(eval ${code})"/>"""
     with pytest.raises(InputError, match="'open' is not defined"):

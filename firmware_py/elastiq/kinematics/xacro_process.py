@@ -8,24 +8,46 @@ import contextlib
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 TIME_LIMIT_S = 20
 MEMORY_LIMIT_BYTES = 256 * 2**20
+_TOO_LARGE = f"it needs more than {MEMORY_LIMIT_BYTES // 2**20} MB. Check for recursion, and for huge values."
+_WATCH_INTERVAL_S = 0.02
 
 
 def expand(path: Path, max_bytes: int) -> bytes:
     from elastiq.errors import InputError
 
     command = [sys.executable, "-P", __file__, str(path.resolve()), str(max_bytes)]
-    try:
-        child = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=TIME_LIMIT_S)
-    except subprocess.TimeoutExpired:
-        raise InputError(f"xacro was still expanding it after {TIME_LIMIT_S:g} s. Check for recursion.") from None
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
+        try:
+            expanded, complaints = _watch(child)
+        finally:
+            child.kill()
     if child.returncode:
-        reason = " ".join(child.stderr.decode(errors="replace").split())[-500:]
+        reason = " ".join(complaints.decode(errors="replace").split())[-500:]
         raise InputError(f"xacro cannot expand it: {reason or 'it ran out of time or memory. Check for recursion.'}")
-    return child.stdout
+    return expanded
+
+
+def _watch(child: "subprocess.Popen[bytes]") -> tuple[bytes, bytes]:
+    """Its output and its errors. Windows, macOS and emulators enforce no limit on its memory, so that is watched."""
+    import psutil
+
+    from elastiq.errors import InputError
+
+    give_up_at = time.monotonic() + TIME_LIMIT_S
+    while time.monotonic() < give_up_at:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            return child.communicate(timeout=_WATCH_INTERVAL_S)
+        with contextlib.suppress(psutil.Error):
+            process = psutil.Process(child.pid)
+            family = [process, *process.children()] if sys.platform == "win32" else [process]  # a venv has a launcher
+            if max(each.memory_info().rss for each in family) > MEMORY_LIMIT_BYTES:
+                raise InputError(f"xacro cannot expand it: {_TOO_LARGE}")
+    raise InputError(f"xacro was still expanding it after {TIME_LIMIT_S:g} s. Check for recursion.")
 
 
 def _find_package(name: str, source: Path) -> str:
@@ -63,7 +85,7 @@ def _main(source: Path, max_bytes: int) -> None:
             expanded = xacro.process_file(str(source)).toxml(encoding="utf-8")
     except Exception as error:  # expressions in the file can raise anything
         if isinstance(getattr(error, "exc", None) or error, MemoryError):
-            sys.exit(f"it needs more than {MEMORY_LIMIT_BYTES // 2**20} MB. Check for recursion, and for huge values.")
+            sys.exit(_TOO_LARGE)
         sys.exit(str(error)[:450] or type(error).__name__)
     if len(expanded) > max_bytes:
         sys.exit(f"the result is larger than the limit of {max_bytes / 2**20:g} MB.")
