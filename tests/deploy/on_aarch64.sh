@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
 # on_aarch64.sh [PYTEST ARGUMENTS...] runs tests on a Pi's instruction set under qemu, with the pinned versions.
 # SUITE is bookworm (Python 3.11) or trixie (3.13). It shows that results are right there, and nothing about speed.
+# MACHINES is the folder that keeps the built system, by default build/.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 suite=${SUITE:-bookworm}
-machine=$PWD/build/aarch64-$suite
+machine=${MACHINES:-$PWD/build}/aarch64-$suite
 recipe=../shared/recipes/qemu-aarch64.sh
 [[ -f $recipe ]] || { echo "skipped: $recipe is absent"; exit; }
 
