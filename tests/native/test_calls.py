@@ -41,7 +41,7 @@ def test_a_kernel_calls_the_entry_point_in_a_field():
 
 
 @pytest.mark.parametrize(
-    "fields", [{"adjust": samples.visit}, {"scale": Point()}, {"weights": [1.0]}, {"colour": 1}], ids=str
+    "fields", [{"adjust": samples.visit}, {"scale": Point()}, {"weights": [1.0]}, {"colour": 1}], ids="".join
 )
 def test_a_field_refuses_what_it_cannot_hold(fields):
     with pytest.raises(TypeError):

@@ -9,6 +9,9 @@ import pytest
 
 from elastiq.client import Client
 from elastiq.errors import ElastiqError
+from elastiq.files import cache_folder
+from elastiq.native.kernels import ENTRIES
+from elastiq.native.library import path_of
 from elastiq.service.spawn import simulated_service
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux" or not shutil.which("ld"), reason="there is no linker")
@@ -43,3 +46,18 @@ def test_the_service_has_loaded_every_library_when_it_is_ready_and_no_compiler()
             client.line((1.0, 1.0, 1.0), 0.1)
         assert at_first and at_first == {path for path in libraries() if "/kernels/" in path}
         assert not [path for path in libraries() if "llvmlite" in path or "numba" in path]
+
+
+def test_a_service_with_no_linker_says_what_that_costs_and_how_to_mend_it(tmp_path, monkeypatch, capfd):
+    with simulated_service("leg"):
+        pass
+    assert "LLVM" not in capfd.readouterr().err
+    (tmp_path / "kernels").mkdir()
+    for module in ENTRIES:
+        if (code := path_of(cache_folder() / "kernels", module, ".o")).exists():
+            shutil.copy(code, tmp_path / "kernels")
+    monkeypatch.setenv("ELASTIQ_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("PATH", "")
+    with simulated_service("leg"):
+        pass
+    assert capfd.readouterr().err.count("40 MB more, because there is no linker. Install one, with `sudo apt") == 1

@@ -1,12 +1,15 @@
 """Building, caching and loading, on a copy of the package with two small kernels of its own."""
 
+import contextlib
 import os
 import pty
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
+import psutil
 import pytest
 
 import elastiq
@@ -16,6 +19,11 @@ from elastiq.native import kernel
 @kernel()
 def factor() -> float:
     return {}
+"""
+HALF = """
+@kernel()
+def half(whole: float) -> float:
+    return whole / 2
 """
 CALLER = """
 from elastiq.callee import factor
@@ -129,6 +137,53 @@ def test_a_terminal_is_told_of_compiling(copy):
     os.write(theirs, b".")
     assert os.read(ours, 1000).startswith(b"Compiling elastiq.caller")
     os.close(ours), os.close(theirs)
+
+
+def test_that_it_is_done_once_is_said_once(copy):
+    (copy.folder / "elastiq" / "other.py").write_text(CALLER)
+    errors = copy.start(before="from elastiq import other; other.scaled.compiled").communicate()[1]
+    assert (errors.count("Compiling elastiq."), errors.count("done once")) == (2, 1)
+
+
+def test_the_compiler_ends_with_a_parent_that_is_killed(copy):
+    os.mkfifo(meeting := copy.folder / "meeting")
+    with (copy.folder / "elastiq" / "callee.py").open("a") as callee:
+        callee.write("import os, sys\nif 'numba' in sys.modules: open('meeting').read()\n")
+    with copy.start(TMPDIR=str(copy.folder)) as parent, meeting.open("w"):  # which holds the compiler for ever
+        [compiler] = psutil.Process(parent.pid).children()
+        parent.kill()
+        with contextlib.suppress(psutil.NoSuchProcess):
+            for _ in range(3000):
+                if compiler.status() == psutil.STATUS_ZOMBIE:
+                    break
+                time.sleep(0.01)
+            assert compiler.status() == psutil.STATUS_ZOMBIE
+    assert not list(copy.folder.glob("elastiq-*"))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux links")
+@pytest.mark.parametrize(
+    ("script", "mend"),
+    [(None, "apt install binutils"), ("echo unknown format >&2; exit 1", "ld failed (unknown format)")],
+)
+def test_the_want_of_a_working_linker_is_explained(copy, script, mend):
+    if script:
+        (linker := copy.folder / "ld").write_text(f"#!/bin/sh\n{script}")
+        linker.chmod(0o755)
+    before = "from elastiq.native import memory_warning; scaled.compiled; print(memory_warning())"
+    assert mend in copy.run(before=before, PATH=str(copy.folder))[0]
+
+
+@pytest.mark.parametrize("call", ["half(1.0, 2.0)", "half((1.0, 2.0))"])
+def test_a_call_that_does_not_fit_a_kernel_does_not_compile(copy, call):
+    copy.edit(call + HALF)
+    errors = copy.start().communicate()[1]
+    assert "Compiling elastiq.caller failed" in errors and call in errors
+
+
+def test_kernels_pass_arguments_by_name_and_convert_numbers(copy):
+    copy.edit("half(whole=5)" + HALF)
+    assert copy.run()[0].split()[0] == "2.5"
 
 
 def test_sources_that_change_under_a_running_program_are_not_mixed_with_it(copy):

@@ -3,6 +3,7 @@
 from elastiq.native.identity import source_hash
 from elastiq.native.kernels import Entry, entry, kernel, new_array, scratch
 from elastiq.native.layout import Out, Ref, Rows, Shapes, Struct, Table, dtype_of
+from elastiq.native.library import memory_warning
 
 __all__ = [
     "Entry",
@@ -15,6 +16,7 @@ __all__ = [
     "dtype_of",
     "entry",
     "kernel",
+    "memory_warning",
     "new_array",
     "scratch",
     "source_hash",

@@ -1,6 +1,7 @@
 """Building a library: a child process compiles it, so that the caller never holds Numba, and `ld` links it."""
 
 import contextlib
+import itertools
 import logging
 import os
 import shutil
@@ -14,27 +15,40 @@ from elastiq.native.identity import library_key
 from elastiq.native.library import Symbols, path_of, read_sealed, write_sealed
 
 # Numba need not optimise each kernel, since the whole library is optimised once. That halves the time.
-_NUMBA_SETTINGS = {"NUMBA_OPT": "0", "NUMBA_LOOP_VECTORIZE": "0", "NUMBA_DISABLE_JIT": "0"}
-_CHILD = "import sys; sys.path[:] = sys.argv[3:]; from elastiq.native.compiler import main; main(*sys.argv[1:3])"
+_CHILD_SETTINGS = {"NUMBA_OPT": "0", "NUMBA_LOOP_VECTORIZE": "0", "NUMBA_DISABLE_JIT": "0", "OPENBLAS_NUM_THREADS": "1"}
+_CHILD = "import sys; sys.path[:] = sys.argv[2:]; from elastiq.native.child import main; main(sys.argv[1])"
+_compiled_so_far = itertools.count()
 
 
-def build(folder: Path, module: str) -> bytes:
-    """Leave a module's machine code in `folder`, and its shared library too if there is a linker. Returns the code."""
-    code_path, shared_path = path_of(folder, module, ".o"), path_of(folder, module, ".so")
-    with tempfile.TemporaryDirectory(prefix="elastiq-") as name, contextlib.ExitStack() as saving:
-        draft, linked = Path(name) / "kernels.o", Path(name) / "kernels.so"
-        if (code := read_sealed(code_path)) is None:
-            _tell(f"Compiling {module} for this machine. This is done once.")
-            code = _compile(module, draft)
-            saving.enter_context(contextlib.suppress(ElastiqError))  # a full disk only costs time
-            write_sealed(code_path, code)
-        draft.write_bytes(code)
-        if sys.platform == "linux" and (linker := shutil.which("ld")) and read_sealed(shared_path) is None:
-            command = [linker, "-shared", "-Bsymbolic", "-z", "noexecstack", "-o", str(linked), str(draft)]
-            if subprocess.run(command, capture_output=True).returncode == 0:
-                with contextlib.suppress(ElastiqError):
-                    write_sealed(shared_path, linked.read_bytes())
+def machine_code(folder: Path, module: str) -> bytes:
+    """A module's object file: the one in `folder`, or a new one, which is left there."""
+    path = path_of(folder, module, ".o")
+    if (code := read_sealed(path)) is None:
+        _tell(f"Compiling {module}" + ("." if next(_compiled_so_far) else " for this machine. This is done once."))
+        code = _compile(module)
+        with contextlib.suppress(ElastiqError):  # a full disk only costs time
+            write_sealed(path, code)
     return code
+
+
+def link(code: bytes, path: Path) -> str | None:
+    """Leave a shared library at `path`. Returns what prevents that, and its mend, if anything does."""
+    if read_sealed(path) is not None:
+        return None
+    if not (linker := shutil.which("ld")):
+        return "there is no linker. Install one, with `sudo apt install binutils`"
+    try:
+        with tempfile.TemporaryDirectory(prefix="elastiq-") as name:
+            draft, linked = Path(name) / "kernels.o", Path(name) / "kernels.so"
+            draft.write_bytes(code)
+            command = [linker, "-shared", "-Bsymbolic", "-z", "noexecstack", "-o", str(linked), str(draft)]
+            if (done := subprocess.run(command, capture_output=True)).returncode:
+                said = " ".join(done.stderr.decode(errors="replace").split())[:200]
+                return f"{linker} failed ({said}). Put the `ld` of this machine's binutils first on the PATH"
+            write_sealed(path, linked.read_bytes())
+    except (OSError, ElastiqError) as error:
+        return f"they could not be linked ({str(error).rstrip('.')}). Check {linker}, and that the disk has room"
+    return None
 
 
 def open_object(code: bytes) -> Symbols:
@@ -49,19 +63,25 @@ def open_object(code: bytes) -> Symbols:
     return lambda name: int(engine.get_global_value_address(name))
 
 
-def _compile(module: str, draft: Path) -> bytes:
+def _compile(module: str) -> bytes:
     if not Path(sys.executable or "").name.lower().startswith("python") or getattr(sys, "frozen", False):
         from elastiq.native.compiler import compile_module  # embedded in another program, there is no child to start
 
         return compile_module(module)
-    command = [sys.executable, "-c", _CHILD, module, str(draft), *map(str, sys.path)]
-    child = subprocess.run(command, env=os.environ | _NUMBA_SETTINGS, stdin=subprocess.DEVNULL, capture_output=True)
+    command = [sys.executable, "-c", _CHILD, module, *map(str, sys.path)]
+    theirs, ours = os.pipe()  # the child ends when this closes
+    try:
+        child = subprocess.run(command, env=os.environ | _CHILD_SETTINGS, stdin=theirs, capture_output=True)
+    finally:
+        os.close(theirs)
+        os.close(ours)
     if child.returncode:
-        reason = child.stderr.decode(errors="replace") or "The compiler was killed. It needs 300 MB of free memory."
+        reason = child.stderr.decode(errors="replace") or "The compiler was killed. It needs 200 MB of free memory."
         raise ElastiqError(f"Compiling {module} failed. {reason}")
-    if library_key(module).encode() not in child.stdout:
+    _, key, code = child.stdout.partition(library_key(module).encode())
+    if not key:
         raise ElastiqError(f"Elastiq or Numba changed on disk after this program loaded {module}. Start it again.")
-    return draft.read_bytes()
+    return code
 
 
 def _tell(message: str) -> None:

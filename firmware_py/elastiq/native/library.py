@@ -22,6 +22,7 @@ Symbols = Callable[[str], int]  # gives the address of a name
 
 _DIGEST_BYTES = 16
 _LOADED: dict[str, Symbols] = {}
+_OBSTACLES: list[str] = []  # why libraries were loaded by LLVM, and the mends
 
 
 def load(module: str) -> Symbols:
@@ -29,6 +30,13 @@ def load(module: str) -> Symbols:
         if module not in _LOADED:
             _LOADED[module] = _open_shared(cache_folder() / "kernels", module) or _build_and_open(module)
         return _LOADED[module]
+
+
+def memory_warning() -> str | None:
+    """What to tell the owner if this process holds LLVM only for want of a shared library."""
+    if not _OBSTACLES:
+        return None
+    return f"LLVM is loading the kernels, which takes 40 MB more, because {_OBSTACLES[0]}, and start again"
 
 
 def path_of(folder: Path, module: str, suffix: str) -> Path:
@@ -70,12 +78,16 @@ def _open_shared(folder: Path, module: str) -> Symbols | None:
 
 
 def _build_and_open(module: str) -> Symbols:
-    from elastiq.native.build import build, open_object
+    from elastiq.native.build import link, machine_code, open_object
 
-    with _writable_folder() as folder:
-        with _one_builder(path_of(folder, module, ".lock")):
-            code = build(folder, module)
-        return _open_shared(folder, module) or open_object(code)  # with no linker, LLVM has to load the code
+    with _writable_folder() as folder, _one_builder(path_of(folder, module, ".lock")):
+        code = machine_code(folder, module)
+        if sys.platform == "linux":
+            obstacle = link(code, path_of(folder, module, ".so"))
+            if symbols := _open_shared(folder, module):
+                return symbols
+            _OBSTACLES.append(obstacle or f"libraries in {folder} cannot be run. Set ELASTIQ_CACHE_DIR to another disk")
+        return open_object(code)
 
 
 @contextlib.contextmanager

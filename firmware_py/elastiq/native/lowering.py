@@ -1,7 +1,9 @@
 """Teaching Numba the types of `layout`, through its extension interface."""
 
+import contextlib
 import ctypes
 import functools
+import inspect
 import operator
 from typing import Any
 
@@ -176,6 +178,26 @@ extending.lower_builtin(operator.getitem, TableView, types.Integer)(_get_item)
 extending.lower_builtin(operator.getitem, TableView, types.SliceType)(_get_slice)
 extending.lower_builtin(operator.setitem, TableView, types.Integer, types.Any)(_set_item)
 extending.lower_builtin(len, TableView)(lambda _, builder, __, values: builder.extract_value(values[0], 1))
+
+
+def declaration(kernel: Any, compiled: Any) -> Any:
+    """What stands for a kernel in its callers: a call to its symbol, with none of its code."""
+    signature, descriptor, parameters = compiled.signature, compiled.fndesc, inspect.signature(kernel)
+
+    def lower(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return context.call_internal(builder, descriptor, signature, values)
+
+    def type_call(typing: Any, *arguments: Any, **keywords: Any) -> Any:
+        with contextlib.suppress(TypeError):  # for None, Numba names the caller's line
+            pairs = zip(parameters.bind(*arguments, **keywords).args, signature.args, strict=True)
+            if all(typing.can_convert(given, wanted) for given, wanted in pairs):
+                return signature, lower
+        return None
+
+    first = inspect.Parameter("_", inspect.Parameter.POSITIONAL_ONLY)
+    type_call.__name__ = type_call.__qualname__ = kernel.__name__  # for error messages
+    type_call.__dict__["__signature__"] = inspect.Signature([first, *parameters.parameters.values()])
+    return extending.intrinsic(type_call)
 
 
 def _scratch(_: Any, struct: Any) -> Any:

@@ -19,6 +19,7 @@ from elastiq.hardware.buses import open_buses
 from elastiq.hardware.pins import StopInput
 from elastiq.motion.pace import smoothing_warning
 from elastiq.motion.planner import Planner
+from elastiq.native import memory_warning
 from elastiq.realtime import mailbox as words
 from elastiq.realtime.machine import Machine
 from elastiq.realtime.outputs import open_bank
@@ -122,7 +123,7 @@ class Service:
         controller.on_alarm = lambda alarm: log.warning("alarm %d: %s", alarm.code, alarm.reason)
         if controller.alarm:
             controller.on_alarm(controller.alarm)
-        if warning := smoothing_warning(controller.robot, controller.period_s):
+        for warning in filter(None, [smoothing_warning(controller.robot, controller.period_s), memory_warning()]):
             log.warning("%s", warning)
         while not (controller.loop.words[words.TICKS] or self._stopping):
             self._watch_loop()
