@@ -1,23 +1,29 @@
 """What is in a robot's scene with no setting at all, and the keys that change it."""
 
+import csv
 import itertools
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from elastiq.cli.solve import command as solve
 from elastiq.control.virtual import VirtualController
-from elastiq.errors import InputError
+from elastiq.errors import ElastiqError, InputError
+from elastiq.ik.unreachable import Unreachable
 from elastiq.motion.moves import JointMove, Line, PoseMove, Rapid, Refused, Target
 from elastiq.motion.planner import Planner
 from elastiq.robot.load import load_robot, parse_robot
 from elastiq.robot.presets import preset_paths
-from elastiq.robot.surroundings import assumed_floors, scene_of
+from elastiq.robot.surroundings import assumed_floors, floor_warning, scene_of
+from elastiq.service.offline import check_job
 from tests.service.rig import desk_tips, line, write_desk
 from tests.support import ROOT
 
 ON_A_TABLE = ("arm6", "braccio", "eezybotarm", "mearm")
 BELOW_THE_TABLE = JointMove(dict(zip((1, 2, 3), np.radians([75, 60, 40]), strict=True)))
+NO_FLOOR = "[collision]\nfloor_mm = false\n"
 FEET_TOGETHER = Rapid((Target(0, (0.093, 0.0, -0.17)), Target(1, (0.093, 0.0, -0.17))))
 
 
@@ -79,7 +85,74 @@ def test_an_arm_keeps_off_its_own_base_unless_told_that_it_need_not():
     with pytest.raises(Refused, match=r"link 'roll' would touch link '(base|shoulder)'"):
         plan(load_robot("arm6"), folded)
     plan(amended("arm6", limb="self_collision = false"), folded)
-    plan(amended("arm6", "[poses.folded]\nshoulder = -10\nelbow = 135\nwrist = 100"), folded)
+
+
+def fold(wrist_deg):
+    return JointMove(dict(zip((1, 2, 3), np.radians([-10, 135, wrist_deg]), strict=True)))
+
+
+def test_a_named_pose_excuses_two_links_only_as_deep_as_it_takes_them():
+    with pytest.raises(Refused, match="would touch link"):
+        plan(amended("arm6", NO_FLOOR), fold(70))
+    robot = amended("arm6", NO_FLOOR + "[poses.folded]\nshoulder = -10\nelbow = 135\nwrist = 70")
+    plan(robot, PoseMove("folded"))
+    with pytest.raises(Refused, match="would touch link"):
+        plan(robot, fold(74))
+
+
+def test_a_pose_that_puts_one_link_through_another_excuses_nothing():
+    robot = amended("arm6", NO_FLOOR + "[poses.folded]\nshoulder = -10\nelbow = 135\nwrist = 100")
+    for move in PoseMove("folded"), fold(70):
+        with pytest.raises(Refused, match=r"would touch link.*collision\.allow"):
+            plan(robot, move)
+
+
+def test_a_tool_that_dips_below_z_0_at_park_keeps_the_floor_and_is_warned_of(tmp_path):
+    robot = load_robot(path := write_desk(tmp_path, limb="tool_xyz_mm = [200, 0, 0]"))
+    assert plan(robot).tips[0].xyz[2] == pytest.approx(-0.02)
+    with pytest.raises(Refused, match="would touch the floor"):
+        plan(robot, JointMove({1: math.radians(10)}))
+    (job := tmp_path / "job.gcode").write_text("M17\n")
+    assert any("Z-20, so the tool may go that far" in note for note in check_job(robot, job).notes)
+    path.write_text(path.read_text() + "\n[collision]\nfloor_mm = -50\n")
+    assert not any(floor_warning(load_robot(each)) for each in (path, *preset_paths()))
+
+
+def test_an_arm_whose_joints_hang_below_z_0_is_told_that_it_has_no_floor():
+    robot = load_robot("braccio")
+    assert "no floor is assumed" in floor_warning(replace(robot, park=np.radians([0, 75, 80, 0, 0, 0])))
+
+
+@pytest.mark.parametrize("move", [line(320, 0, -20), Rapid(line(320, 0, -20).targets)])
+@pytest.mark.parametrize(
+    ("extra", "mend"),
+    [
+        ("[collision]\nfloor_mm = 0", "not at Z0, set collision.floor_mm"),
+        ('[obstacles.table]\nshape = "floor"\nheight_mm = 5', "not at Z5, set obstacles.table.height_mm"),
+        ('[obstacles.b]\nshape = "sphere"\ncentre_mm = [320, 0, -40]\nradius_mm = 30', "correct it in the robot file"),
+    ],
+)
+def test_a_refusal_at_a_named_obstacle_gives_the_mend(move, extra, mend):
+    with pytest.raises(Refused, match=f"would touch.*{mend}$"):
+        plan(amended("braccio", extra), Rapid(line(320, 0, 25).targets), move)
+
+
+def test_solve_gives_only_answers_that_the_service_takes(tmp_path):
+    with pytest.raises(Unreachable, match=r"would touch the floor.*collision\.floor_mm"):
+        solve("braccio", ["250", "0", "-30"])
+    robot, rng = load_robot("arm6"), np.random.default_rng(0)
+    limb, scene = robot.limbs[0], scene_of(robot)
+    poses = [q for q in rng.uniform(*robot.joint_bounds, (600, len(robot.park))) if not robot.broken_limit(q)]
+    places_mm = 1000 * limb.chain.forward(np.array(poses)[:, limb.columns])[:, :3, 3]
+    np.savetxt(tmp_path / "targets.csv", places_mm, delimiter=",", header="x,y,z", comments="")
+    with pytest.raises(ElastiqError, match="not solved"):
+        solve("arm6", [str(tmp_path / "targets.csv")], output=tmp_path / "answers.csv")
+    with (tmp_path / "answers.csv").open() as file:
+        rows = list(csv.reader(file))[1:]
+    for q, row in zip(poses, rows, strict=True):
+        if row[-2] == "1":
+            q[limb.columns] = np.radians([float(cell) for cell in row[3:-2]])
+        assert bool(scene.contact_at(q)) == (row[-2] == "0")
 
 
 def test_a_leg_keeps_off_the_body_that_the_file_gives():

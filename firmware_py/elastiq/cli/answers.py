@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from elastiq.arrays import Floats
+from elastiq.cli.clear_answers import ClearAnswers
 from elastiq.cli.mechanism import Mechanism
 from elastiq.cli.progress import progress_bar
 from elastiq.cli.target_list import TargetList
@@ -58,15 +59,15 @@ def solve_all(
     count = len(targets.matrices)
     q, solved = np.empty((count, len(mechanism.units))), np.empty(count, bool)
     failures: dict[int, Unreachable] = {}
+    clear = ClearAnswers(mechanism, solver, start)
     with progress_bar("Solving") as progress:
         for first in range(0, count, _ROWS_AT_ONCE):
             part = slice(first, first + _ROWS_AT_ONCE)
-            solutions = solver.solve_many(targets.matrices[part], start)
-            q[part], solved[part] = solutions.q, solutions.solved
+            q[part], solved[part] = clear.solve_many(targets.matrices[part])
             unsolved = first + np.flatnonzero(~solved[part])
             for row in unsolved[: None if explain_all else MOST_REASONS - len(failures)].tolist():
                 try:
-                    q[row], solved[row] = solver.solve(targets.matrices[row], start), True
+                    q[row], solved[row] = clear.solve(targets.matrices[row]), True
                 except Unreachable as failure:
                     failures[row] = failure.with_traceback(None)
             progress(min(part.stop / count, 1.0))

@@ -32,6 +32,7 @@ def command(
     from elastiq.robot.load import MAX_FILE_BYTES, parse_robot
     from elastiq.robot.presets import preset_paths
     from elastiq.robot.reach import how_low, idle_last_joint
+    from elastiq.robot.surroundings import floor_warning
 
     presets = preset_paths()
     if [preset, urdf, lengths].count(None) != 2:
@@ -67,6 +68,8 @@ def command(
     for name in grippers:
         if name in robot.joint_names and name not in in_limbs:
             print(f"{name} is taken for a gripper, and moves only when told. If it steers the tip, use --tip.")
+    if warning := floor_warning(robot):
+        print(f"{warning}.")
     if urdf is not None:
         print(link_tables.shapes_note(text, len(robot.shapes)))
     print(f"Check its lengths with a ruler. Try it with `elastiq demo {file}`, then run `elastiq calibrate {file}`.")

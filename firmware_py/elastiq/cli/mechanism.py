@@ -10,7 +10,7 @@ from elastiq.errors import InputError
 from elastiq.ik.limits import LinearLimit
 from elastiq.kinematics.chain import Chain
 from elastiq.robot.load import load_robot
-from elastiq.robot.model import Limb
+from elastiq.robot.model import Limb, Robot
 
 _URDF_SUFFIXES = (".urdf", ".xacro", ".xml")
 
@@ -21,6 +21,7 @@ class Mechanism:
     chain: Chain
     limb: Limb | None = None
     park: Floats | None = None
+    robot: Robot | None = None
 
     @property
     def limits(self) -> tuple[LinearLimit, ...]:
@@ -49,4 +50,4 @@ def open_mechanism(robot: str, limb: str | None, tip: str | None, base: str | No
         names = ", ".join(each.name for each in loaded.limbs)
         raise InputError(f"{robot}: choose a limb with --limb: {names}." if names else f"{robot}: has no [limbs].")
     name = loaded.path.stem + (f"-{found[0].name}" if len(loaded.limbs) > 1 else "")
-    return Mechanism(name, found[0].chain, found[0], loaded.park[found[0].columns])
+    return Mechanism(name, found[0].chain, found[0], loaded.park[found[0].columns], loaded)

@@ -107,6 +107,13 @@ class Scene:
     def contact_at(self, q: Floats) -> str | None:
         return self._describe(self._look_strictly(q, q[None]))
 
+    def with_mend(self, reason: str) -> str:
+        """A solver's refusal and, if it names an obstacle, the mend: a solver knows nothing of the robot file."""
+        for index, obstacle in enumerate(self._obstacles):
+            if f"would touch {describe(obstacle, index)}." in f"{reason}.":
+                return f"{reason.rstrip('.')}. {self._mend(index)}"
+        return reason
+
     def new_sweep(self, may_leave: bool, model: Model | None = None) -> Sweep:
         model = model or self.model
         count, joints = len(model.contacts), len(self.skeleton.ranges)
@@ -131,12 +138,13 @@ class Scene:
         if isinstance(other, Member):
             mend = "Keep them apart or, if they cannot really meet, list them under collision.allow"
             return f"{member.name} would touch {other.name}. {mend}"
-        obstacle = self._obstacles[other]
-        mend = "Keep clear of it, or correct it in the robot file"
-        if isinstance(obstacle, Floor):
-            key = f"obstacles.{obstacle.name}.height_mm" if obstacle.name else "collision.floor_mm"
-            mend = f"Stay higher or, if the floor is not at Z{1000 * obstacle.height + 0.0:g}, set {key}"
-        return f"{member.name} would touch {describe(obstacle, other)}. {mend}"
+        return f"{member.name} would touch {describe(self._obstacles[other], other)}. {self._mend(other)}"
+
+    def _mend(self, index: int) -> str:
+        if not isinstance(floor := self._obstacles[index], Floor):
+            return "Keep clear of it, or correct it in the robot file"
+        key = f"obstacles.{floor.name}.height_mm" if floor.name else "collision.floor_mm"
+        return f"Stay higher or, if the floor is not at Z{1000 * floor.height + 0.0:g}, set {key}"
 
     def _with_floors(
         self, members: Sequence[Member], tips: Sequence[Member], floors: Sequence[int], first_assumed: int
@@ -175,18 +183,27 @@ class Scene:
         return thickened
 
     def _with_each_other(self, couples: Iterable[tuple[Member, Member]]) -> list[Pair]:
-        """Those that touch in a known pose are excused, which covers all that the joints hold together."""
+        """Two that touch in every pose are held together by their joints, and are excused.
+
+        Any others may come as close as a known pose takes them, and no closer. A pose that puts one's core inside the
+        other is a mistake, and excuses nothing unless it is park, where the robot must be able to start.
+        """
         pairs = [
             Pair(b, a, a.part.radius_m + b.part.radius_m) for a, b in couples if self.skeleton.are_apart(a.part, b.part)
         ]
+        posed_m = np.array([self._survey(pairs, pose[None])[0] for pose in self._poses])
+        most_m = np.maximum(self._survey(pairs, self._spread)[1], posed_m.max(axis=0))
+        inside_m = [-min(pair.member.part.radius_m, pair.distance_m - pair.member.part.radius_m) for pair in pairs]
+        mistaken = ((posed_m < np.minimum(inside_m, posed_m[0])) & (most_m > STILL_M)).any(axis=1)
         kept = []
-        for pair, room_m in zip(pairs, self._survey(pairs, self._poses)[0].tolist(), strict=True):
-            if room_m > STILL_M:
-                assert isinstance(pair.other, Member)
-                a, b = pair.member, pair.other
-                both_stray = self.skeleton.meeting_body(a.part, b.part) not in (a.part.end.body, b.part.end.body)
-                margin_m = a.margin_m + b.margin_m if both_stray else max(a.margin_m, b.margin_m)
-                kept.append(pair._replace(distance_m=pair.distance_m + min(margin_m, room_m / 2.0)))
+        for pair, room_m, apart_m in zip(pairs, posed_m[~mistaken].min(axis=0).tolist(), most_m.tolist(), strict=True):
+            assert isinstance(pair.other, Member)
+            a, b = pair.member, pair.other
+            both_stray = self.skeleton.meeting_body(a.part, b.part) not in (a.part.end.body, b.part.end.body)
+            margin_m = a.margin_m + b.margin_m if both_stray else max(a.margin_m, b.margin_m)
+            extra_m = min(margin_m, room_m / 2.0) if room_m > STILL_M else room_m - MOUNTING_SLACK_M
+            if apart_m > STILL_M and pair.distance_m + extra_m > 0.0:
+                kept.append(pair._replace(distance_m=pair.distance_m + extra_m))
         return kept
 
     def _survey(self, pairs: Sequence[Pair], q_rows: Floats) -> tuple[Floats, Floats]:

@@ -132,6 +132,7 @@ class Planner:
         return Pose(target.xyz, kept if target.limb in self.turners else filled(target.rpy, kept))
 
     def _with_way_out(self, refusal: Stuck, targets: Sequence[Target], start: Waypoint) -> Stuck:
+        refusal.args = (self.scene.with_mend(str(refusal)),)
         for target in targets:
             if (turner := self.turners.get(target.limb)) and turner.walker.limb.name == refusal.limb:
                 joints, held = start.point[turner.walker.columns], start.tips[target.limb].rpy

@@ -66,19 +66,46 @@ def scene_of(robot: Robot) -> Scene:
 def assumed_floors(robot: Robot) -> tuple[Floor, ...]:
     """An arm that stands above Z 0 at park, and names no floor, is on a table there.
 
-    Legs carry their origin along, and a gantry's slides already say how low it may go.
+    So is one whose shoulder is raised and whose tool alone dips below: a long tool does not take the table away.
     """
+    if not _leaves_floor_unsaid(robot):
+        return ()
+    shoulder_m, joints_m, links_m = _heights_at_park_m(robot)
+    stands = min(links_m) >= -_LEVEL_M and max(links_m) >= _LEVEL_M
+    if stands or (shoulder_m >= _LEVEL_M and min(joints_m) >= -_LEVEL_M):
+        return (Floor(0.0, press=robot.collision.press_mm / MM_PER_M),)
+    return ()
+
+
+def floor_warning(robot: Robot) -> str | None:
+    """If an arm looks as though it stands on a table, yet reaches under it at park: what follows, and the mend."""
+    if not _leaves_floor_unsaid(robot):
+        return None
+    shoulder_m, _, links_m = _heights_at_park_m(robot)
+    lowest_mm, has_floor = MM_PER_M * min(links_m), bool(assumed_floors(robot))
+    if shoulder_m < _LEVEL_M or lowest_mm >= (-robot.collision.press_mm if has_floor else 0.0):
+        return None
+    outcome = "the tool may go that far into the floor at Z0" if has_floor else "no floor is assumed"
+    return (
+        f"poses.park reaches down to Z{lowest_mm:.0f}, so {outcome}. "
+        "Raise poses.park, or set collision.floor_mm to the floor's height or to false"
+    )
+
+
+def _leaves_floor_unsaid(robot: Robot) -> bool:
+    """Legs carry their origin along, and a gantry's slides already say how low it may go."""
     is_gantry = all(joint.kind == "prismatic" for limb in robot.limbs for joint in limb.chain.moving_joints)
-    named = any(isinstance(obstacle, Floor) for obstacle in robot.obstacles)
-    if named or is_gantry or robot.collision.floor_mm is not True or any(limb.planted for limb in robot.limbs):
-        return ()
+    named = robot.collision.floor_mm is not True or any(isinstance(each, Floor) for each in robot.obstacles)
+    return not (named or is_gantry or any(limb.planted for limb in robot.limbs))
+
+
+def _heights_at_park_m(robot: Robot) -> tuple[float, list[float], list[float]]:
+    """Of the highest among each limb's first two joints; of every joint that moves; and of every link."""
     poses = link_poses(robot.tree, dict(zip(robot.joint_names, robot.park.tolist(), strict=True)))
-    heights_m = [
-        np.linalg.solve(poses[limb.chain.base], poses[link])[2, 3] for limb in robot.limbs for link in limb.chain.links
-    ]
-    if min(heights_m) < -_LEVEL_M or max(heights_m) < _LEVEL_M:
-        return ()
-    return (Floor(0.0, press=robot.collision.press_mm / MM_PER_M),)
+    chains = [limb.chain for limb in robot.limbs]
+    links_m = {link: float(np.linalg.solve(poses[c.base], poses[link])[2, 3]) for c in chains for link in c.links}
+    shoulder_m = max(links_m[joint.child] for chain in chains for joint in chain.moving_joints[:2])
+    return shoulder_m, [links_m[joint.child] for c in chains for joint in c.moving_joints], list(links_m.values())
 
 
 def _body_between_hips(robot: Robot, skeleton: Skeleton) -> Iterator[Part]:

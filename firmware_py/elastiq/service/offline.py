@@ -21,6 +21,7 @@ from elastiq.motion.moves import Move
 from elastiq.motion.pace import smoothing_warning
 from elastiq.motion.planner import Planner
 from elastiq.robot.model import Robot
+from elastiq.robot.surroundings import floor_warning
 from elastiq.service.traced import TracedController
 
 _ENABLES = re.compile(r"[^$]*M0*17(?![\d.])")
@@ -55,8 +56,7 @@ def check_job(
     ended_at = 0  # the line of the first M2 or M30
     if assumed_on:
         outcome.notes.append("the job has no M17, so it was checked as if the servos were already on, at park")
-    if warning := smoothing_warning(robot, controller.period_s):
-        outcome.notes.append(warning)
+    outcome.notes += filter(None, (smoothing_warning(robot, controller.period_s), floor_warning(robot)))
 
     def run(line: JobLine) -> Command:
         try:

@@ -26,6 +26,7 @@ from elastiq.realtime.outputs import open_bank
 from elastiq.realtime.process import Observer, run_loop
 from elastiq.realtime.states import State
 from elastiq.robot.model import Robot
+from elastiq.robot.surroundings import floor_warning
 from elastiq.service.logs import logging_off_the_links
 from elastiq.service.notify import Notifier
 from elastiq.service.processes import Child, open_descriptors
@@ -123,7 +124,8 @@ class Service:
         controller.on_alarm = lambda alarm: log.warning("alarm %d: %s", alarm.code, alarm.reason)
         if controller.alarm:
             controller.on_alarm(controller.alarm)
-        for warning in filter(None, [smoothing_warning(controller.robot, controller.period_s), memory_warning()]):
+        smoothing = smoothing_warning(controller.robot, controller.period_s)
+        for warning in filter(None, [smoothing, floor_warning(controller.robot), memory_warning()]):
             log.warning("%s", warning)
         while not (controller.loop.words[words.TICKS] or self._stopping):
             self._watch_loop()
