@@ -15,6 +15,8 @@ def recommend(results: Results) -> str:
 
 def _choose_method(results: Results) -> str:
     """The quickest of those that solve as many targets as any, and as well as the servos can show."""
+    if not results.limb:
+        return "This robot has no limb, so it needs no solver."
     methods = {name: results.methods[name] for name in METHODS if name in results.methods}
     most_solved = max((method.success for method in methods.values()), default=0.0)
     if not most_solved:

@@ -28,6 +28,7 @@ NUDGE_SHARE = 0.01  # of the sway
 TIMEOUT_S = 30.0
 # Status requests, queries, and moves of no length, which are parsed and planned in full and yet never fill the queue.
 FLOOD = b"?G21 G91 G1 X0 Y0 Z0 F600\nM114\n$G\n(a comment) G90\n" * 25
+FLOOD_WITH_NO_LIMB = FLOOD.replace(b"G21 G91 G1 X0 Y0 Z0 F600", b"$POSE=park")
 _REPLY = re.compile(rb"^(?:ok|error)", re.MULTILINE)
 
 Window = tuple[float, float]
@@ -58,7 +59,7 @@ def measure_loop(
             idle = _pause(phases.calm_s)
             _go(client, robot, 0.0 * sway, phases.calm_s + phases.flood_s + 0.2)
             moving = _pause(phases.calm_s)
-        flooded, lines = flood(port, phases.flood_s)
+        flooded, lines = flood(port, phases.flood_s, FLOOD if robot.limbs else FLOOD_WITH_NO_LIMB)
         with Client(port, timeout=TIMEOUT_S) as client:
             client.unlock()  # a polynomial alone may have refused the flood's moves
             sent_at = list(_nudge(client, robot, NUDGE_SHARE * sway, phases.commands))
@@ -98,14 +99,14 @@ def response_times_s(log: Log, sent_at: list[float]) -> Floats:
     return times_s
 
 
-def flood(port: str, duration_s: float) -> tuple[Window, int]:
+def flood(port: str, duration_s: float, block: bytes = FLOOD) -> tuple[Window, int]:
     """Keep the service from ever running out of lines. Returns when, and how many it answered."""
-    block_lines, sent, answered, partial = FLOOD.count(b"\n"), 0, 0, b""
+    block_lines, sent, answered, partial = block.count(b"\n"), 0, 0, b""
     with serial.Serial(port, timeout=TIMEOUT_S) as link:
         began = time.monotonic()
         while (flooding := time.monotonic() < began + duration_s) or answered < sent:
             if flooding and sent - answered < 2 * block_lines:
-                link.write(FLOOD)
+                link.write(block)
                 sent += block_lines
             elif data := link.read(link.in_waiting or 1):
                 replies, _, partial = (partial + data).rpartition(b"\n")

@@ -33,7 +33,7 @@ def draw(runs: Mapping[str, Results]) -> Figure:
             axes.set_xscale("log")
             axes.set_xlim(left=axes.get_xlim()[0] / 10)  # or the shortest bar would have no length
         axes.set_yticks(range(len(names)), [_plain(name) for name in names])
-        axes.set_ylim(len(names) - 0.5, -0.5)
+        axes.set_ylim(max(len(names), 1) - 0.5, -0.5)
     keys = [Patch(color=f"C{run}") for run in range(len(runs))]
     captions = [_plain(f"{name}{results.robot} on {results.machine.board}") for name, results in runs.items()]
     picture.legend(keys, captions, loc="outside lower center", frameon=False)

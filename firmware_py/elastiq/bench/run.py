@@ -40,13 +40,13 @@ QUICK = Effort(1000, 0.15, 0.15, 0.7, Phases(0.5, 1.0, 6), 28.0)
 
 
 def run_bench(
-    robot: Robot, limb: Limb, drive: Drive, effort: Effort, on_step: Callable[[str], None] = lambda step: None
+    robot: Robot, limb: Limb | None, drive: Drive, effort: Effort, on_step: Callable[[str], None] = lambda step: None
 ) -> Results:
+    """With no limb there is no solver, and only the loop is measured."""
     deadline = time.monotonic() + effort.limit_s
     open_boards(robot, drive).close()  # a fault in the boards is best known before the wait
-    results = Results(
-        robot=robot.name, limb=limb.name, goal=limb.goal, quick=effort is QUICK, machine=describe_machine()
-    )
+    limb_name, goal = (limb.name, limb.goal) if limb else ("", "")
+    results = Results(robot=robot.name, limb=limb_name, goal=goal, quick=effort is QUICK, machine=describe_machine())
 
     @contextlib.contextmanager
     def attempt(*names: str) -> Iterator[None]:
@@ -55,6 +55,16 @@ def run_bench(
             yield
         except ElastiqError as error:
             results.not_measured |= dict.fromkeys(names, str(error))
+
+    def measure_service() -> None:
+        with attempt("loop"):
+            fresh.call("elastiq.bench.probe:prepare_service", robot, deadline=deadline)
+            results.loop = measure_loop(robot, drive, effort.phases, deadline=deadline)
+
+    if limb is None:
+        measure_service()
+        results.recommendation = recommend(results)
+        return results
 
     def measure(name: str, deadline: float = math.inf) -> None:
         with attempt(name):
@@ -69,9 +79,7 @@ def run_bench(
     with attempt("polynomial"):
         fresh.call(prepare, limb, ["polynomial"], deadline=deadline)
         measure("polynomial", deadline)
-    with attempt("loop"):
-        fresh.call("elastiq.bench.probe:prepare_service", robot, deadline=deadline)
-        results.loop = measure_loop(robot, drive, effort.phases, deadline=deadline)
+    measure_service()
     with attempt(*RELAXATIONS):
         fresh.call(prepare, limb, RELAXATIONS, deadline=deadline)
         for name in RELAXATIONS:

@@ -92,8 +92,9 @@ def comparison(first: Results, second: Results) -> Iterator[RenderableType]:
 def heading(results: Results) -> str:
     machine = results.machine
     versions = ", ".join(f"{name} {version}" for name, version in machine.versions.items())
+    limb = f", limb {results.limb}, goal {results.goal}" if results.limb else ""
     return (
-        f"{results.robot}, limb {results.limb}, goal {results.goal}{', quick run' * results.quick}. "
+        f"{results.robot}{limb}{', quick run' * results.quick}. "
         f"{machine.board}, {machine.cores} cores, {machine.system}. {machine.backend}; {versions}."
     )
 

@@ -23,6 +23,8 @@ def closing_check(editor: RobotEditor, simulate: bool) -> None:
     if sum(limb.planted for limb in editor.robot.limbs) >= 3:
         while _check_level(editor, simulate):
             pass
+    elif not editor.robot.limbs:
+        _check_by_eye(editor.robot, simulate)
     else:
         print(*(how_low(editor.robot, limb) for limb in editor.robot.limbs), sep="\n")
         _check_with_ruler(editor.robot, simulate)
@@ -30,6 +32,14 @@ def closing_check(editor: RobotEditor, simulate: bool) -> None:
 
 def working_pose(robot: Robot) -> Floats:
     return next((robot.pose(name) for name in ("stand", "ready") if name in robot.poses), robot.park)
+
+
+def _check_by_eye(robot: Robot, simulate: bool) -> None:
+    print("\nThis robot has no limb to measure, so check its poses by eye.")
+    with driving(robot, simulate) as drive:
+        for name in robot.poses:
+            drive.go_to(robot.pose(name))
+            ask(f"This should be the pose {name}. Enter goes on")
 
 
 def _check_with_ruler(robot: Robot, simulate: bool) -> None:

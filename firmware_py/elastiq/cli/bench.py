@@ -66,7 +66,9 @@ def _measure(name: str, limb: str | None, simulate: bool, move: bool, quick: boo
         return run_bench(robot, _choose_limb(robot, limb), drive, QUICK if quick else FULL, status.update)
 
 
-def _choose_limb(robot: "Robot", name: str | None) -> "Limb":
+def _choose_limb(robot: "Robot", name: str | None) -> "Limb | None":
+    if name is None and not robot.limbs:
+        return None
     for limb in robot.limbs:
         if name is None or limb.name.lower() == name.lower():
             return limb

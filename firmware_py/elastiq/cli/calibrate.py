@@ -80,6 +80,8 @@ def _fit(editor: "RobotEditor", name: str | None, table: Path, to_measure: int, 
     from elastiq.calibrate.refit import refit
 
     limbs = {limb.name: limb for limb in editor.robot.limbs}
+    if not limbs:
+        raise InputError(f"{editor.robot.path}: has no [limbs], so there is no tip to measure. Leave out --measure.")
     if name is None and len(limbs) > 1:
         raise InputError(f"Say which limb the points are of, with --limb and one of {', '.join(limbs)}.")
     limb = limbs[_named("--limb", name or next(iter(limbs)), list(limbs))]

@@ -110,6 +110,9 @@ class Coordinates:
         return (*sheet.flatten(tip), *tip[3:])
 
     def limb_index(self, number: int | None, modes: Modes) -> int:
+        if not self._limbs:
+            mend = "move its servos with $MOVE, $POSE or M280, or add a [limbs] table to the robot file"
+            raise Rejected(Code.UNSUPPORTED, f"this robot has no limb, and so no X, Y or Z; {mend}")
         if number is None:
             return modes.limb
         if not 1 <= number <= len(self._limbs):
@@ -229,7 +232,7 @@ class Coordinates:
 
     def set_work_offset(self, block: Block, modes: Modes) -> None:
         """G10: with L2 the words are the origin; with L20 they say where the tip is now. R turns a level frame."""
-        number, limb = whole("P", block.values.get("P", -1.0)), modes.limb
+        number, limb = whole("P", block.values.get("P", -1.0)), self.limb_index(None, modes)
         if list(block.axes) not in ([2], [20]) or not 0 <= number <= len(SYSTEMS):
             raise Rejected(Code.UNSUPPORTED, "G10 needs L2 or L20, and P0 to P6")
         number = number or SYSTEMS.index(modes.system) + 1

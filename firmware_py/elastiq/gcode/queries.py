@@ -41,7 +41,7 @@ def grbl_status(interpreter: Interpreter, job: Job, unread_bytes: int) -> str:
     status, alarm = controller.status(), controller.alarm or job.ended
     if alarm and alarm.code is Cause.REFUSED_LINE and not status.at_rest:
         alarm = None  # the moves before it are still running, and a sender's Stop does nothing in an alarm
-    tip = status.tips[modes.limb]
+    tip = _tip(status, modes.limb)
     origin = interpreter.coordinates.offset(modes.limb, modes.system)
     if interpreter.coordinates.sheet(modes.limb, modes.system):  # senders subtract it, and know of no rotation
         work = interpreter.coordinates.work_position(modes.limb, modes.system, tip)
@@ -109,7 +109,7 @@ def answer(name: str, interpreter: Interpreter, job: Job, info: RobotInfo, print
 
 def _buffer_bytes(robot: Robot) -> int:
     """Far more is taken, but senders fill what they are offered. A line that names every limb must still fit."""
-    return GRBL_BUFFER_BYTES * math.ceil(len(robot.limbs) / LIMBS_A_BUFFER)
+    return GRBL_BUFFER_BYTES * max(math.ceil(len(robot.limbs) / LIMBS_A_BUFFER), 1)
 
 
 def _settings(robot: Robot) -> list[str]:
@@ -117,7 +117,7 @@ def _settings(robot: Robot) -> list[str]:
 
     `$20=1` would promise a box with a corner at the origin, and senders would aim a held jog key at its sides.
     """
-    travel_mm = 2000 * max(limb.chain.reach_m for limb in robot.limbs)
+    travel_mm = 2000 * max((limb.chain.reach_m for limb in robot.limbs), default=0.0)
     settings = ["$10=3", f"$11={robot.motion.corner_tolerance_mm:.3f}", "$13=0", "$20=0", "$21=0", "$22=1", "$32=0"]
     return settings + [f"${number}={travel_mm:.3f}" for number in (130, 131, 132)]
 
@@ -133,7 +133,13 @@ def _activity(status: RobotStatus) -> str:
 
 
 def _axis_count(interpreter: Interpreter) -> int:
-    return 3 if interpreter.controller.robot.limbs[interpreter.modes.limb].goal == "position" else 6
+    limbs = interpreter.controller.robot.limbs
+    return 6 if limbs and limbs[interpreter.modes.limb].goal != "position" else 3
+
+
+def _tip(status: RobotStatus, limb: int) -> tuple[float, ...]:
+    """Senders need a position, even from a robot with no limb."""
+    return status.tips[limb] if status.tips else NO_OFFSET
 
 
 def _offsets(interpreter: Interpreter) -> list[str]:
@@ -165,7 +171,7 @@ def _modes(interpreter: Interpreter) -> str:
 
 def _position(interpreter: Interpreter, printer_host: bool) -> list[str]:
     modes, robot, status = interpreter.modes, interpreter.controller.robot, interpreter.controller.status()
-    tip = to_wire(interpreter.coordinates.work_position(modes.limb, modes.system, status.tips[modes.limb]))
+    tip = to_wire(interpreter.coordinates.work_position(modes.limb, modes.system, _tip(status, modes.limb)))
     joints = zip(robot.joint_names, status.joints * robot.joint_scale, strict=True)
     words = [f"{axis}:{value:z.3f}" for axis, value in zip(AXES[: _axis_count(interpreter)], tip, strict=False)]
     if printer_host:  # with no E after Z, OctoPrint's Pause waits ten seconds for another report

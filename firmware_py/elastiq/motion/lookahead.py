@@ -26,6 +26,7 @@ class Segment(Struct):
     acceleration: float
     corner_speed: float  # the fastest way through the corner at its start; below 0, wait there until settled
     entry_speed: float  # the fastest start from which all that is queued can still be honoured
+    clocked: bool  # see `clocked`
 
 
 class Queue(Struct):
@@ -48,6 +49,9 @@ class Queue(Struct):
     effort: Rows[float]  # maps joints to servo angles over their acceleration limits
     top_speeds: Table[float]  # in the same measure
     levers_m: Rows[float]  # for each limb and joint
+    clocked_steps: Rows[float]  # the last on a clocked segment, and a row of scratch
+    late_s: float  # how far their clock has fallen behind the real one
+    catch_up: float  # the most by which its rate may pass 1
 
 
 MAX_OVERRIDE = 2.0
@@ -107,6 +111,20 @@ def _share_acceleration(
 
 
 @kernel()
+def _add_clocked(queue: Queue, point: Table[float], is_still: bool) -> None:
+    """A run of them starts and ends at rest. An override may shorten a wait, but nothing that moves."""
+    size, columns = len(queue.segments), len(queue.raw)
+    segment = queue.segments[queue.tail % size]
+    follows_on = queue.head < queue.tail and queue.segments[(queue.tail - 1) % size].clocked
+    segment.clocked, segment.length, segment.acceleration = True, -point[columns], 1.0
+    segment.top_speed = MAX_OVERRIDE if is_still and segment.length > queue.period_s else 1.0
+    segment.feed_speed, segment.entry_speed = 1.0, 0.0
+    segment.corner_speed = 0.0 if follows_on else -1.0
+    copy(point, queue.points[queue.tail % size], columns)
+    queue.tail += 1
+
+
+@kernel()
 def add_segment(queue: Queue, point: Table[float]) -> None:
     """Queue the segment to a path's next point, unless it has no length."""
     segments, points, effort, size = queue.segments, queue.points, queue.effort, len(queue.segments)
@@ -121,6 +139,9 @@ def add_segment(queue: Queue, point: Table[float]) -> None:
     for servo in range(len(effort)):
         length += weighted_sum(effort[servo], heading, joints) ** 2
     length = math.sqrt(length)
+    if point[columns] < 0.0:
+        _add_clocked(queue, point, length < NO_LENGTH)
+        return
     if length < NO_LENGTH:
         copy(point, queue.raw if queue.head == queue.tail else start, columns)
         return
@@ -140,10 +161,12 @@ def add_segment(queue: Queue, point: Table[float]) -> None:
     copy(heading, previous, joints)
 
     segment = segments[queue.tail % size]
-    segment.length = length
+    segment.length, segment.clocked = length, False
     segment.top_speed = top_speed
     segment.feed_speed = min(top_speed, length / point[columns])
     _share_acceleration(queue, segment, segments[(queue.tail - 1) % size], steepest, turn, swerve_m)
+    if queue.head < queue.tail and segments[(queue.tail - 1) % size].clocked:
+        segment.corner_speed = -1.0
     copy(point, points[queue.tail % size], columns)
     queue.tail += 1
 
@@ -152,7 +175,7 @@ def add_segment(queue: Queue, point: Table[float]) -> None:
 def enqueue(queue: Queue, path: Rows[float]) -> None:
     """Append a path: a row for each point, whose last column is the time that its segment should take.
 
-    An empty path reconsiders the whole queue.
+    A time that is negated makes its segment clocked. An empty path reconsiders the whole queue.
     """
     first_new = queue.tail if len(path) else queue.head
     for row in range(len(path)):

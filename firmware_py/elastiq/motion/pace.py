@@ -70,6 +70,10 @@ def _estimate_s(queue: Queue, start: Table[float], path: Rows[float]) -> float:
         if queue.head == queue.tail:
             continue
         segment = queue.segments[queue.head % len(queue.segments)]
+        if segment.clocked:
+            total_s += segment.length / allowed_speed(queue, segment)
+            queue.head, queue.speed = queue.tail, 0.0
+            continue
         before = queue.segments[(queue.head + 1) % len(queue.segments)]
         limit, acceleration = allowed_speed(queue, segment), segment.acceleration
         first = min(min(queue.speed, limit), max(segment.corner_speed, 0.0))

@@ -39,6 +39,7 @@ from elastiq.robot.model import Limb, Robot
 from elastiq.robot.surroundings import scene_of
 
 MAX_DISTANCE_M = 1000.0
+STILL_DEG = 1e-5  # a timed move that is shorter is a wait
 
 Bend = tuple[Vector, int | Vector, float]  # as in an `Arc`
 
@@ -116,7 +117,11 @@ class Planner:
         return self._follow(line.targets, line.feed_m_s, start, self._quick_walk)
 
     def plan_parking(self, start: Waypoint) -> Plan:
-        return self._straight(self.park, 0.0, start, any_path=True)
+        return self.plan_to(self.park, start)
+
+    def plan_to(self, point: Floats, start: Waypoint) -> Plan:
+        """By any path, to a point that is within the limits."""
+        return self._straight(point, 0.0, start, any_path=True)
 
     def pose(self, target: Target, start: Waypoint) -> Pose:
         """Raises Refused for a target that makes no sense, whatever lies on the way to it."""
@@ -240,6 +245,8 @@ class Planner:
         limbs = zip(self._robot.limbs, start.tips, end.tips, strict=True)
         tips = tuple(old if unmoved[limb.columns].all() else new for limb, old, new in limbs)
         body = start.body if unmoved[-BODY_COLUMNS:].all() else end.body
+        if duration_s > 0.0 and np.abs(self._robot.coupling @ (point - start.point)[:-BODY_COLUMNS]).max() < STILL_DEG:
+            return Plan(np.append(point, -duration_s)[None], Waypoint(point, tips, body))
         if any_path:
             return self._by_any_path(duration_s, start, Waypoint(point, tips, body), dict)
         return self._checked(np.append(point, duration_s)[None], duration_s, start, Waypoint(point, tips, body))

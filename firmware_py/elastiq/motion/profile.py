@@ -8,6 +8,7 @@ each change of acceleration over the window, which is what limits jerk.
 import math
 
 from elastiq.kinematics.vectors import copy
+from elastiq.motion.clocked import run_clocked_period
 from elastiq.motion.lookahead import Queue, Segment, allowed_speed
 from elastiq.native import Out, Rows, entry, kernel
 
@@ -41,7 +42,7 @@ def _run_one_period(queue: Queue, settled: bool) -> None:
         segment, following = segments[queue.head % len(segments)], segments[(queue.head + 1) % len(segments)]
         speed, left = queue.speed, segment.length - queue.along
         must_wait = queue.along == 0.0 and segment.corner_speed < 0.0 and not settled
-        if must_wait or (queue.braking and speed == 0.0):
+        if must_wait or segment.clocked or (queue.braking and speed == 0.0):
             return
         settled = False
         limit = 0.0 if queue.braking else allowed_speed(queue, segment)
@@ -73,6 +74,18 @@ def advance(queue: Queue, out: Out[Rows[float]]) -> int:
     size, taps = len(points), len(window)
     top_up_at = queue.head + size // 4
     for row in range(len(out)):
+        if queue.head < queue.tail and queue.segments[queue.head % size].clocked and queue.still_ticks >= taps:
+            run_clocked_period(queue)
+            copy(raw, out[row], len(raw))
+            queue.still_ticks = taps
+            if queue.braking and queue.speed == 0.0:
+                return row
+            if queue.head >= top_up_at:
+                return row + 1
+            continue
+        queue.late_s = 0.0
+        for column in range(len(raw)):
+            queue.clocked_steps[0][column] = 0.0
         if queue.head < queue.tail:
             _run_one_period(queue, queue.still_ticks >= taps - 1)
             start, end = points[(queue.head - 1) % size], points[queue.head % size]

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from elastiq.arrays import Floats
+from elastiq.motion.clocked import CLOCKED_SHARE
 from elastiq.motion.lookahead import NO_LENGTH, STEADY_SHARE, Queue, Segment, enqueue
 from elastiq.motion.profile import advance
 from elastiq.native import dtype_of
@@ -51,6 +52,7 @@ class Trajectory:
         self._segments, self._points = np.zeros(size, dtype_of(Segment)), np.zeros((size, columns))
         self._window, self.raw, out = np.zeros((taps, columns)), np.zeros(columns), np.zeros((1, columns))
         self.point: Floats = out[0]
+        self._clocked_steps = np.zeros((2, columns))
         self._queue = Queue(
             override=1.0,
             period_s=period_s,
@@ -64,6 +66,8 @@ class Trajectory:
             effort=self.effort,
             top_speeds=self.top_speeds,
             levers_m=limb_levers_m(robot),
+            clocked_steps=self._clocked_steps,
+            catch_up=(1.0 - CLOCKED_SHARE) / (self.top_speeds.max() / period_s + 3.0),
         )
         self._advance_one, self._enqueue = advance.bind(self._queue, out), enqueue.bind(self._queue)
 
@@ -74,7 +78,7 @@ class Trajectory:
 
     def place(self, point: Floats) -> None:
         """Forget the queue and stand still at `point`."""
-        self._queue.head = self._queue.tail
+        self._queue.head, self._queue.late_s = self._queue.tail, 0.0
         self._stand_still(point)
 
     def append(self, path: Floats) -> None:
@@ -102,15 +106,19 @@ class Trajectory:
         self._points[(head - 1) % size] = ahead
         if length > NO_LENGTH:
             speed = self.top_speeds.min()
-            self._segments[(head - 1) % size] = length, speed, speed, STEADY_SHARE, 0.0, 0.0
+            self._segments[(head - 1) % size] = length, speed, speed, STEADY_SHARE, 0.0, 0.0, False
             self._points[(head - 2) % size], queue.head = self.point, head - 1
         self._stand_still(self.point)
 
     def _stand_still(self, point: Floats) -> None:
         self.raw[:] = point
         self._window[:] = self.point[:] = self.raw
-        self._queue.along = self._queue.speed = 0.0
+        self._queue.along = self._queue.speed = self._clocked_steps[:] = 0.0
         self._queue.still_ticks = len(self._window)
+
+    def fall_behind(self, late_s: float) -> None:
+        """This tick has come so much more than a period after the last. Keyframes make the time up."""
+        self._queue.late_s += late_s
 
     def brake(self, braking: bool) -> None:
         """Slow to a halt along the path, or carry on along it."""

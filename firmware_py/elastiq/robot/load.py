@@ -70,7 +70,9 @@ def _build(document: Raw, path: Path, check_poses: bool) -> Robot:
     servo_tables = read_tables(schema.ServoTable, "servos", sections["servos"])
     obstacles = tuple(read_obstacle(name, raw, collision.press_mm) for name, raw in sections["obstacles"].items())
 
-    if header.urdf is None:
+    if header.urdf is None and not (sections["joints"] or limb_tables):
+        tree = Tree(())
+    elif header.urdf is None:
         tree = tree_from_tables(sections["joints"])
     else:
         tree = tree_from_urdf(path.parent / header.urdf, sections["joints"])
@@ -150,8 +152,6 @@ def _read_header(document: Raw) -> schema.Header:
 
 
 def _build_chains(tree: Tree, limbs: Mapping[str, schema.LimbTable]) -> tuple[Tree, dict[str, Chain]]:
-    if not limbs:
-        raise BadKey("limbs", 'the robot has no limb. Add [limbs.arm], with tip = "LINK" for the link to be steered.')
     tips, chains = {}, {}
     for name, table in limbs.items():
         tree, tips[name] = with_tool(tree, name, table)

@@ -10,7 +10,7 @@ from elastiq.collision.obstacles import Floor
 from elastiq.collision.scene import Member, Scene
 from elastiq.collision.skeleton import Part, Point, Skeleton
 from elastiq.kinematics.frames import drive_of, link_poses
-from elastiq.robot.geometry import MM_PER_M
+from elastiq.robot.geometry import BASE_LINK, MM_PER_M
 from elastiq.robot.model import BODY, Limb, Robot
 
 _LEVEL_M = 1e-3
@@ -22,7 +22,9 @@ def skeleton_of(robot: Robot) -> Skeleton:
         name for name, j in joints.items() if j.kind != "fixed" and drive_of(j, joints).leader in robot.joint_names
     }
     ranges = dict(zip(robot.joint_names, map(tuple, robot.joint_bounds.T.tolist()), strict=True))
-    return Skeleton(robot.tree, robot.limbs[0].chain.base, moving, ranges)
+    roots = (joint.parent for joint in joints.values() if all(joint.parent != j.child for j in joints.values()))
+    base = robot.limbs[0].chain.base if robot.limbs else next(roots, BASE_LINK)
+    return Skeleton(robot.tree, base, moving, ranges)
 
 
 def scene_of(robot: Robot) -> Scene:

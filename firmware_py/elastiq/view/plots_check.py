@@ -18,8 +18,10 @@ def job_figure(name: str, rehearsal: Rehearsal) -> Figure:
         else f"{outcome.duration_s:.1f} s"
     )
     figure = new_figure(13, max(5.5, 1.2 + 0.75 * len(robot.servos)), f"{name} on {robot.name}: {verdict}")
-    space, charts = figure.subfigures(1, 2, squeeze=False, width_ratios=(2, 3)).flat
-    _draw_path(space.add_subplot(projection="3d"), rehearsal)
+    charts: Any = figure
+    if robot.tree.joints:
+        space, charts = figure.subfigures(1, 2, squeeze=False, width_ratios=(2, 3)).flat
+        _draw_path(space.add_subplot(projection="3d"), rehearsal)
     rows = charts.subplots(len(robot.servos), 2, sharex=True, squeeze=False)
     angles, times_s = servo_degrees(robot, rehearsal.q), rehearsal.times_s
     for index, (servo, travel, (angle, speed)) in enumerate(zip(robot.servos, servo_travel(robot), rows, strict=True)):
