@@ -131,6 +131,8 @@ def test_explain_gives_the_true_cause():
 
 def test_a_relaxation_that_fails_is_named_rather_than_a_singularity():
     chain = robots.human_leg()
-    tight = {"position_tolerance": 1e-11, "angle_tolerance": 1e-11}
+    target = chain.forward([-0.5, 0.1, 0.2, 0.8, 0])
+    target[:3, :3] = chain.forward([-0.5, 0.1, 0.5, 0.8, 0])[:3, :3]  # five joints can only come near this
+    Solver(chain, method="elastic", angle_tolerance=0.5).solve(target)
     with pytest.raises(Unreachable, match="the gradient relaxation came to rest"):
-        Solver(chain, method="elastic", relaxation="gradient", **tight).solve(chain.forward([-0.5, 0.1, 0.2, 0.02, 0]))
+        Solver(chain, method="elastic", relaxation="gradient", angle_tolerance=0.5).solve(target)

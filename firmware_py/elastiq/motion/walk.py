@@ -72,8 +72,9 @@ class Walkers(list[Walker]):
 
     @functools.cached_property
     def _first_try_rows(self) -> int:
-        """A short walk keeps the GIL. Among obstacles even that could keep a stop waiting, so none counts as short."""
-        return MAX_MOVE_SEGMENTS if any(walker.solver.has_obstacles for walker in self) else SHORT_ROWS
+        """A short walk keeps the GIL. Among obstacles, or link by link, even that could keep a stop waiting."""
+        is_slow = any(walker.solver.has_obstacles or walker.solver.relaxation != "equilibrium" for walker in self)
+        return MAX_MOVE_SEGMENTS if is_slow else SHORT_ROWS
 
     @functools.cached_property
     def _step_along(self) -> Callable[..., tuple[int, int, float, float]]:

@@ -97,6 +97,8 @@ def _build(document: Raw, path: Path, check_poses: bool) -> Robot:
     column = {name: index for index, name in enumerate(coupling.names)}
 
     def build_limb(name: str, table: schema.LimbTable) -> Limb:
+        if table.method == "polynomial" and table.relaxation != "equilibrium":
+            raise BadKey(f"limbs.{name}.relaxation", 'a polynomial makes no sweeps. Remove it, or use method "hybrid".')
         joints = chains[name].joint_names
         tolerance_mm, tolerance_deg = schema.default_tolerances(table.method)
         return Limb(
@@ -105,6 +107,7 @@ def _build(document: Raw, path: Path, check_poses: bool) -> Robot:
             columns=np.array([column[joint] for joint in joints], dtype=np.int64),
             goal=table.goal,
             method=table.method,
+            relaxation=table.relaxation,
             tolerance_m=(table.tolerance_mm or tolerance_mm) / MM_PER_M,
             tolerance_rad=math.radians(table.tolerance_deg or tolerance_deg),
             planted=len(chains) > 1 if table.planted is None else table.planted,

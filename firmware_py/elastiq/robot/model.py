@@ -25,6 +25,7 @@ from elastiq.robot.schema import (
     Goal,
     Method,
     MotionSettings,
+    Relaxation,
     SafetySettings,
 )
 
@@ -92,6 +93,7 @@ class Limb:
     columns: Ints  # where the chain's joints are among the robot's
     goal: Goal
     method: Method
+    relaxation: Relaxation
     tolerance_m: float
     tolerance_rad: float
     planted: bool
@@ -108,6 +110,7 @@ class Limb:
         settings: dict[str, Any] = {
             "goal": self.goal,
             "method": self.method,
+            "relaxation": "equilibrium" if "method" in overrides else self.relaxation,  # it goes with the method
             "obstacles": self.obstacles,
             "link_radius": self.link_radius_m + self.corner_tolerance_m,  # a rounded corner leaves the checked path
             "shapes": {

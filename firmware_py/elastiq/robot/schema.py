@@ -48,6 +48,7 @@ Channel = Annotated[int, Meta(ge=0, le=15, description="a whole number from 0 to
 Gpio = Annotated[int, Meta(ge=0, le=1023, description="a GPIO line number, such as 17")]
 Goal = Literal["position", "pitch", "axis", "pose"]
 Method = Literal["hybrid", "elastic", "polynomial"]
+Relaxation = Literal["equilibrium", "gradient", "force", "correction", "piecewise"]
 
 ZERO = (0.0, 0.0, 0.0)
 UNBOUNDED = (-math.inf, math.inf)
@@ -87,6 +88,7 @@ class LimbTable(Table, frozen=True):
     tip: Text
     goal: Goal = "position"
     method: Method = "hybrid"
+    relaxation: Relaxation = "equilibrium"
     tool_xyz_mm: Triple = ZERO
     tool_rpy_deg: Triple = ZERO
     tolerance_mm: Positive | None = None

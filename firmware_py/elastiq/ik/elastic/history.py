@@ -1,5 +1,6 @@
 """A relaxation sweep by sweep: where each link is, and how distorted each joint."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -9,13 +10,16 @@ from numpy.typing import NDArray
 from elastiq.arrays import Floats
 from elastiq.errors import InputError
 from elastiq.ik.elastic.model import Problem
-from elastiq.ik.elastic.patent.method import LinkByLink
-from elastiq.ik.elastic.patent.sweep import GIVEN_START, LinkRecord
+from elastiq.ik.elastic.patent.entries import GIVEN_START
+from elastiq.ik.elastic.patent.method import relax_from
+from elastiq.ik.elastic.patent.sweep import LinkRecord
 from elastiq.ik.search.method import Solutions, relax_each
 from elastiq.ik.search.restarts import QUICK_STARTS
 from elastiq.kinematics.chain import Chain
 from elastiq.kinematics.forward import SLIDES
 from elastiq.native import dtype_of
+
+_STARTS = 200
 
 
 class Distortions(NamedTuple):
@@ -102,23 +106,23 @@ class History:
 
 def record(chain: Chain, problem: Problem, relaxation: str, target: Floats, start: Floats | None) -> History:
     """From `start`, or else from the first of the solver's own starts that gives an answer, or else from its first."""
-    links = LinkByLink(problem, "force" if relaxation == "equilibrium" else relaxation)
-    numbers = links.start_numbers(target) if start is None else [GIVEN_START]
+    relax = functools.partial(relax_from, problem, "force" if relaxation == "equilibrium" else relaxation, target)
+    numbers = range(_STARTS) if start is None else [GIVEN_START]
 
     def states(start: Floats | None, number: int, sweeps: int) -> NDArray[Any]:
         records = np.empty((sweeps + 2, len(chain.moving_joints)), dtype_of(LinkRecord))
-        links.relax(target, start, number, sweeps, records)
+        relax(start, number, sweeps, records)
         return records
 
     if relaxation != "equilibrium":
-        attempts = (links.relax(target, start, number) for number in numbers)
-        attempt = next((each for each in attempts if each.solved), None) or links.relax(target, start, numbers[0])
+        attempts = (relax(start, number) for number in numbers)
+        attempt = next((each for each in attempts if each.solved), None) or relax(start, numbers[0])
         return History(chain, relaxation, attempt.solved, attempt.q, states(start, attempt.number, attempt.sweeps))
 
     def sweep(number: int, **changes: int) -> Solutions:
         searching = problem.exploring if number < QUICK_STARTS else problem.persisting
         iteration = (problem.following if number == GIVEN_START else searching).replace(**changes)
-        return relax_each(problem, iteration, target[None], links.relax(target, start, number, 0).q[None])
+        return relax_each(problem, iteration, target[None], relax(start, number, 0).q[None])
 
     # The equilibrium sweep keeps no record, which would slow it. So it is run again, one sweep further each time.
     number = next((number for number in numbers if sweep(number).solved[0]), numbers[0])

@@ -67,7 +67,6 @@ class ElasticChain(Struct):
     inner: Gap  # the two joints of the link that was last felt
     outer: Gap
     load: Load
-    grid: Quaternion  # the directions in which Manhattan distances are counted
 
 
 @kernel()

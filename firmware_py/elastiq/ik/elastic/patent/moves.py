@@ -8,7 +8,7 @@ from elastiq.kinematics.quaternion import conjugate, cross, dot, multiply, rotat
 from elastiq.kinematics.tree import Vector
 from elastiq.native import kernel
 
-OVERSHOOT = 1.6  # a link goes past its own rest, because its neighbours will follow (successive over-relaxation)
+OVERSHOOT = 1.2  # a link goes past its own rest, because its neighbours will follow (successive over-relaxation)
 
 _DESCENT_STEPS = 2
 _HALVINGS = 8

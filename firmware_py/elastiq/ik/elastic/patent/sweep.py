@@ -2,32 +2,22 @@
 
 import math
 
-from elastiq.ik.elastic.goals import read_target
-from elastiq.ik.elastic.model import Problem, Work
-from elastiq.ik.elastic.patent.gaps import (
-    ZERO,
-    ElasticChain,
-    feel_obstacles,
-    keep_limits,
-    measure_gap,
-    place,
-    read_joints,
-)
+from elastiq.ik.elastic.model import Iteration, Problem, Work
+from elastiq.ik.elastic.patent.gaps import ZERO, ElasticChain, feel_obstacles, keep_limits, place, read_joints
+from elastiq.ik.elastic.patent.mixing import Mixer, begin_mixing, mix
 from elastiq.ik.elastic.patent.moves import correct_directly, descend_gradient, yield_to_force
 from elastiq.ik.elastic.patent.piecewise import minimise_piecewise
 from elastiq.ik.elastic.sweep import check
-from elastiq.ik.seeds.guesses import describe_target, find_cell, predict, scatter
 from elastiq.kinematics.forward import forward_kinematics
-from elastiq.kinematics.quaternion import Quaternion, dot, normalise
+from elastiq.kinematics.quaternion import Quaternion, dot
 from elastiq.kinematics.tree import Vector
 from elastiq.kinematics.vectors import copy
-from elastiq.native import Out, Rows, Struct, Table, entry, kernel, scratch
+from elastiq.native import Rows, Struct, kernel, scratch
 
 GRADIENT, FORCE, CORRECTION, PIECEWISE = range(4)
-GIVEN_START = -1
 
-_LINKS_PER_REACH = 8.0  # a gap of this share of the chain's length counts as one radian
-_GAIN = 0.64  # what `patience` sweeps must multiply the energy by
+_LINKS_PER_REACH = 6.0  # a gap of this share of the chain's length counts as one radian
+_POLISHED = 1e-9
 
 
 class LinkRecord(Struct):
@@ -66,21 +56,6 @@ def sweep_links(problem: Problem, chain: ElasticChain, relaxation: int) -> None:
 
 
 @kernel()
-def _scattered_turn(n: int) -> Quaternion:
-    """A fixed sequence that spreads over all rotations."""
-    return normalise((math.cos(0.8191 * n), math.sin(1.9273 * n), math.sin(2.5497 * n), math.sin(1.3137 * n)))
-
-
-@kernel()
-def _energy(problem: Problem, chain: ElasticChain) -> float:
-    total, gap = 0.0, chain.inner
-    for joint in range(problem.mount_count):
-        measure_gap(problem, chain, joint, gap)
-        total += dot(gap.stretch, gap.stretch) + dot(gap.turn, gap.turn)
-    return total
-
-
-@kernel()
 def _record(problem: Problem, chain: ElasticChain, records: Rows[LinkRecord], row: int) -> None:
     if row < len(records):
         for joint in range(problem.mount_count):
@@ -95,62 +70,47 @@ def _record(problem: Problem, chain: ElasticChain, records: Rows[LinkRecord], ro
 
 
 @kernel()
-def _choose_start(problem: Problem, work: Work, q: Table[float], attempt: int) -> None:
-    """The equilibrium sweep's starts, but with no branch put off or passed over for its limits."""
-    if attempt == GIVEN_START:
-        copy(q, work.q, len(q))
-    elif attempt < problem.branches:
-        describe_target(problem, work)
-        predict(problem, work, find_cell(problem, work), attempt)
-    else:
-        scatter(problem, work, attempt - problem.branches)
-
-
-@entry(nogil_rows=1)
-def relax_links(
-    problem: Problem,
-    relaxation: int,
-    target: Table[float],
-    q: Out[Table[float]],
-    attempt: int,
-    max_sweeps: int,
-    patience: int,
-    records: Out[Rows[LinkRecord]],
-) -> tuple[bool, int, float]:
-    """Relax from one start. Returns whether it was solved, the sweeps, and the rigid chain's distortion.
-
-    `q` is left holding the answer or the nearest miss. The rows of `records` get the chain at rest, then with its end
-    link pinned, then after each sweep.
-    """
-    chain, rigid = scratch(ElasticChain), scratch(Work)
-    work, end = chain.work, problem.mount_count
-    read_target(problem, target, work.target)
-    read_target(problem, target, rigid.target)
+def _pin(problem: Problem, work: Work, chain: ElasticChain, records: Rows[LinkRecord]) -> None:
+    """The patent's step 1: stand the links as `work.q` has them, and move the end link to the target."""
+    own, end, target = chain.work, problem.mount_count, work.target
+    own.target.position, own.target.rotation, own.target.axis = target.position, target.rotation, target.axis
     chain.per_metre = _LINKS_PER_REACH / (problem.length if problem.length > problem.position_tolerance else 1.0)
-    chain.wraps = attempt != GIVEN_START
-    work.bodies[0].rotation, work.bodies[0].origin = (1.0, 0.0, 0.0, 0.0), ZERO
-    _choose_start(problem, work, q, attempt)
+    own.bodies[0].rotation, own.bodies[0].origin = (1.0, 0.0, 0.0, 0.0), ZERO
+    copy(work.q, own.q, len(problem.joints))
     keep_limits(problem, chain)
-    forward_kinematics(problem.mounts, work.q, work.bodies, work.tip)
+    forward_kinematics(problem.mounts, own.q, own.bodies, own.tip)
     _record(problem, chain, records, 0)
-    place(problem, chain, end, work.bodies[end].rotation, work.bodies[end].origin)
+    place(problem, chain, end, own.bodies[end].rotation, own.bodies[end].origin)
 
-    solved, sweeps, nearest, least_energy, energy_to_beat = False, 0, math.inf, math.inf, math.inf
+
+@kernel()
+def relax_links(problem: Problem, work: Work, relaxation: int, iteration: Iteration, records: Rows[LinkRecord]) -> bool:
+    """Sweep from `work.q` until the distortion is gone or stops falling. True if that gave an answer.
+
+    `work` is the rigid chain, which checks each sweep by forward kinematics. Its `answer` and `distortion` are left as
+    those of the answer or the nearest miss. The rows of `records` get the chain at rest, then with its end link pinned,
+    then after each sweep.
+    """
+    chain, mixer, count = scratch(ElasticChain), scratch(Mixer), len(problem.joints)
+    chain.wraps = iteration.wraps
+    _pin(problem, work, chain, records)
+    begin_mixing(problem, chain, mixer)
+    solved, sweeps, stalls, nearest, energy_to_beat = False, 0, 0, math.inf, math.inf
     while True:
         _record(problem, chain, records, sweeps + 1)
-        copy(work.q, rigid.q, len(q))
-        solved = check(problem, rigid)
-        if solved or rigid.distortion < nearest:
-            nearest = rigid.distortion
-            copy(rigid.q, q, len(q))
-        if sweeps % patience == 0:
-            if not least_energy <= energy_to_beat:
-                break
-            energy_to_beat = _GAIN * least_energy
-        if solved or sweeps == max_sweeps:
+        copy(chain.work.q, work.q, count)
+        is_answer = check(problem, work)
+        if sweeps == 0 or is_answer > solved or (is_answer == solved and work.distortion < nearest):
+            solved, nearest = is_answer, work.distortion
+            copy(work.q, work.answer, count)
+        if solved and not (iteration.polishes and nearest > _POLISHED * _POLISHED):
             break
-        chain.grid = _scattered_turn(sweeps)
+        if stalls > iteration.patience or sweeps == iteration.max_sweeps:
+            break
         sweep_links(problem, chain, relaxation)
-        sweeps += 1
-        least_energy = min(least_energy, _energy(problem, chain))
-    return solved, sweeps, nearest
+        energy = mix(problem, chain, mixer)
+        sweeps, stalls = sweeps + 1, stalls + 1
+        if energy < energy_to_beat:
+            stalls, energy_to_beat = 0, iteration.gain * energy
+    work.sweeps, work.distortion = work.sweeps + sweeps, nearest
+    return solved
