@@ -6,14 +6,14 @@ from typing import Annotated
 
 import typer
 
-from elastiq.cli.options import PlotFile
+from elastiq.cli.options import PlotFile, PositionUnit
 from elastiq.errors import InputError
 from elastiq.pictures import require_picture, save_picture
 
 
 def command(
     robot: Annotated[str, typer.Argument(help="A robot file, or the name of a preset.")],
-    job: Annotated[Path, typer.Argument(help="A G-code file.")],
+    job: Annotated[Path, typer.Argument(help="G-code, or an animation (.csv, .json).")],
     plot: PlotFile = None,
     trace: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Write each tick, as serve does.")] = None,
     address: Annotated[
@@ -21,6 +21,7 @@ def command(
         typer.Option("--to", metavar="ADDRESS", help="Start from this service's pose and work offsets, not from park."),
     ] = None,
     baud: Annotated[int, typer.Option(min=1, help="The serial port's rate.")] = 115200,
+    unit: PositionUnit = None,
 ) -> None:
     """Run a job offline, with the service's own planner: its duration, or the first bad line and why."""
     from elastiq.robot.load import load_robot
@@ -36,12 +37,12 @@ def command(
     try:
         with contextlib.nullcontext() if trace is None else open_trace(trace, loaded, [job]) as file:
             if plot is None:
-                outcome = check_job(loaded, job, start=start, trace=file)
+                outcome = check_job(loaded, job, start=start, trace=file, unit=unit)
             else:
                 from elastiq.view.plots_check import job_figure
                 from elastiq.view.rehearsal import rehearse
 
-                rehearsal = rehearse(loaded, job, start, file)
+                rehearsal = rehearse(loaded, job, start, file, unit)
                 outcome = rehearsal.outcome
                 save_picture(job_figure(job.name, rehearsal), plot)
     except OSError as error:
@@ -54,4 +55,5 @@ def command(
         raise outcome.bad_line
     minutes, seconds = divmod(round(outcome.duration_s), 60)
     in_minutes = f" ({minutes} min {seconds} s)" if minutes else ""
-    print(f"{job}: {outcome.lines} lines of code run in {outcome.duration_s:.2f} s{in_minutes}")
+    what = f"{outcome.keys} keys" if outcome.keys else f"{outcome.lines} lines of code"
+    print(f"{job}: {what} run in {outcome.duration_s:.2f} s{in_minutes}")

@@ -1,10 +1,15 @@
 """`elastiq demo`."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from elastiq.errors import ElastiqError
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from elastiq.robot.model import Robot
 
 
 def command(robot: Annotated[str, typer.Argument(help="A robot file, or the name of a preset.")] = "braccio") -> None:
@@ -16,6 +21,9 @@ def command(robot: Annotated[str, typer.Argument(help="A robot file, or the name
 
     loaded = load_robot(robot)
     console = Console(markup=False, highlight=False, soft_wrap=True)
+    if not loaded.limbs:
+        _wave(loaded, console)
+        return
     with console.status("Fitting a drawing to the robot. The first run also compiles, which takes a while."):
         from elastiq.demo.drawing import fit_drawing
         from elastiq.demo.picture import plot
@@ -40,3 +48,19 @@ def command(robot: Annotated[str, typer.Argument(help="A robot file, or the name
             f"{1000 * verdict.missed_m:.2f} mm."
         )
     console.print("Passed.")
+
+
+def _wave(robot: "Robot", console: "Console") -> None:
+    import numpy as np
+
+    from elastiq.demo.picture import plot
+    from elastiq.demo.wave import fit_wave, wave
+
+    with console.status("Swinging the servos on emulated boards. The first run also compiles, which takes a while."):
+        swings = wave(robot, fit_wave(robot))
+    across = swings.times_s / swings.times_s[-1] * np.ptp(swings.angles_deg)
+    console.print(plot(np.concatenate([np.column_stack([across, angles]) for angles in swings.angles_deg.T])))
+    console.print(f"{robot.name}: each servo's angle over {swings.times_s[-1]:.1f} s, from the chips' registers.")
+    if not swings.passed:
+        raise ElastiqError(f"the demo failed: a servo missed a key by {swings.missed_deg:.2f} degrees.")
+    console.print(f"Every key was met, on time, within {swings.missed_deg:.2f} degrees.\nPassed.")

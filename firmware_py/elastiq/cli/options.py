@@ -1,7 +1,7 @@
 """The arguments that `solve`, `fit` and `check` share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -9,4 +9,8 @@ RobotOrUrdf = Annotated[str, typer.Argument(help="A robot file, the name of a pr
 LimbName = Annotated[str | None, typer.Option(help="Which limb of a robot file, if it has several.")]
 TipLink = Annotated[str | None, typer.Option(help="A URDF's end link, if it has several.")]
 BaseLink = Annotated[str | None, typer.Option(help="A URDF's base link, if not its root.")]
+PositionUnit = Annotated[
+    Literal["us", "counts", "deg"] | None,
+    typer.Option(help="The unit of a Blender export's positions, if more than one fits the servos."),
+]
 PlotFile = Annotated[Path | None, typer.Option(metavar="FILE.png", help="Draw the result. Needs the view extra.")]

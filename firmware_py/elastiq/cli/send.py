@@ -9,8 +9,10 @@ from typing import Annotated
 
 import typer
 
+from elastiq.cli.options import PositionUnit
 from elastiq.client import Client
-from elastiq.client.jobs import JobLine, send_job
+from elastiq.client.animations import is_animation, send_animation
+from elastiq.client.jobs import JobLine, require_live, send_job
 from elastiq.client.prompt import readable, run_lines, run_prompt
 from elastiq.client.transport import DEFAULT_ADDRESS
 from elastiq.errors import ElastiqError, InputError
@@ -19,7 +21,9 @@ INTERRUPTED = 130
 
 
 def command(
-    job: Annotated[Path | None, typer.Argument(help="A G-code file. Without one, a prompt.")] = None,
+    job: Annotated[
+        Path | None, typer.Argument(help="G-code, or an animation (.csv, .json). Without one, a prompt.")
+    ] = None,
     address: Annotated[
         str,
         typer.Option(
@@ -29,6 +33,7 @@ def command(
     baud: Annotated[int, typer.Option(min=1, help="The serial port's rate.")] = 115200,
     unlock: Annotated[bool, typer.Option("--unlock", help="Send $X first, to clear an earlier alarm.")] = False,
     enable: Annotated[bool, typer.Option("--enable", help="Send M17 first, for a job that has none.")] = False,
+    unit: PositionUnit = None,
 ) -> None:
     """Stream a job to a running controller, or open a prompt. Ctrl-C stops the robot."""
     if job is not None and not job.is_file():
@@ -44,7 +49,9 @@ def command(
                 raise ElastiqError(f"an alarm is latched ({alarm}). Once it is safe to go on, add --unlock.")
             if enable:
                 client.enable()
-            if job is not None:
+            if job is not None and is_animation(job):
+                _play_with_progress(client, job, unit)
+            elif job is not None:
                 _send_with_progress(client, job)
             elif sys.stdin.isatty():
                 run_prompt(client)
@@ -79,6 +86,19 @@ def _send_with_progress(client: Client, job: Path) -> None:
 
         send_job(client, job, show, _await_enter if sys.stdin.isatty() else None)
         bar.update(size)
+    print(f"{job}: done")
+
+
+def _play_with_progress(client: Client, job: Path, unit: str | None) -> None:
+    require_live(client)
+    with typer.progressbar(length=1000, label="Playing", file=sys.stderr) as bar:
+
+        def show(share: float) -> None:
+            if steps := round(1000 * share) - bar.pos:
+                bar.update(steps)
+
+        send_animation(client, job, unit, lambda note: print("\n" * sys.stderr.isatty() + f"note: {note}"), show)
+        show(1.0)
     print(f"{job}: done")
 
 

@@ -10,6 +10,7 @@ from typing import Literal, Self
 
 from elastiq.client.connection import Connection
 from elastiq.client.errors import RobotStopped, WaitTimeout
+from elastiq.client.keys import keys_of
 from elastiq.client.transport import DEFAULT_ADDRESS, open_transport
 from elastiq.errors import InputError
 from elastiq.gcode.blocks import AXES, without_label
@@ -117,6 +118,11 @@ class Client:
     def pose(self, name: str, duration: float = 0.0) -> None:
         self._command(f"$POSE={escape_name(name)}@{_digits(duration)}")
 
+    def play(self, times: Iterable[float], joints: Mapping[str, Iterable[float]]) -> None:
+        """Keyframes, on time. It returns once all are checked and queued; `status().played_s` follows them."""
+        for line, _ in keys_of(self.info(), times, joints).lines():
+            self._command(line)
+
     def gripper(self, angle: float, name: str | None = None, duration: float = 0.0) -> None:
         """Move a plain servo, in order with the other moves. `name` is needed only if there are several."""
         self.move_joints({_only(self.info().plain_servos, "plain servo") if name is None else name: angle}, duration)
@@ -173,6 +179,13 @@ class Client:
     def cancel_jog(self) -> None:
         """End a jog or a stream."""
         self._connection.halt(Realtime.CANCEL_JOG)
+
+    def cancel(self) -> None:
+        """Brake, then drop the queue. Unlike `stop`, it returns with the robot still, and needs no `unlock`."""
+        self.hold()
+        while self.status().activity == "Hold:1":
+            time.sleep(WAIT_POLL_S)
+        self.stop()
 
     def stop(self) -> None:
         """Brake and drop the queue. The servos go on holding; if the robot was moving, `unlock` is needed next."""

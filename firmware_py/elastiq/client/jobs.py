@@ -26,7 +26,7 @@ class JobLine(NamedTuple):
 
 class BadLine(ElastiqError):
     def __init__(self, path: Path, number: int, text: str, reason: str) -> None:
-        super().__init__(f"{path}, line {number}: {reason}\n    {_printable(text)}")
+        super().__init__(f"{path}, line {number}: {reason}\n    {_printable(text)}" if number else f"{path}: {reason}")
         self.number, self.text, self.reason = number, text, reason
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from elastiq.arrays import Floats
 from elastiq.control.jobs import Alarm
+from elastiq.control.playback import Playback
 from elastiq.control.remote import RemoteLoop
 from elastiq.control.status import SixNumbers, Status, status_of
 from elastiq.control.store import Offsets, Store
@@ -15,6 +16,7 @@ from elastiq.control.supervisor import Planned, Supervisor
 from elastiq.errors import InputError
 from elastiq.motion.aiming import Aim, Aimer
 from elastiq.motion.edge import plan_to_edge
+from elastiq.motion.keyframes import Keyframes, plan_keyframes
 from elastiq.motion.lookahead import MAX_OVERRIDE
 from elastiq.motion.moves import Line, Move, Refusal, Refused, Target
 from elastiq.motion.pace import Forecast
@@ -57,6 +59,7 @@ class Controller(Supervisor):
         self._aimer, self._forecast = Aimer(robot, planner), Forecast(robot, self.period_s)
         self._end: Waypoint | None = None  # of the queue; None once a stop has left the robot somewhere else
         self._aim: Aim | None = None
+        self.playback: Playback | None = None
         self._parking_epoch: float | None = None  # set by `wind_down`
         self._faults = 0
         self._polled_at = math.inf
@@ -82,7 +85,10 @@ class Controller(Supervisor):
                 self.busy_until = math.inf  # it holds where it is, and tries again after its next move
 
     def _take_news(self) -> None:
-        if not self.loop.refresh():
+        has_news = self.loop.refresh()
+        if self.playback is not None and not self.playback.feed():
+            self.playback = None
+        if not has_news:
             return
         loop, snapshot = self.loop, self.loop.snapshot
         if snapshot.faults != self._faults:
@@ -128,7 +134,7 @@ class Controller(Supervisor):
 
     @property
     def accepts_stream(self) -> bool:
-        return self.loop.state not in _IN_TRANSITION and self.loop.free_segments > 0
+        return self.loop.state not in _IN_TRANSITION and self.loop.free_segments > 0 and self.playback is None
 
     @property
     def accepts_moves(self) -> bool:
@@ -162,6 +168,15 @@ class Controller(Supervisor):
         self._post(Event.JOG, start, plan)
         return cause
 
+    def play(self, keys: Keyframes) -> None:
+        """Check the keys whole and queue them, or raise Refused. Nothing more is taken until they have run."""
+        self.require_no_alarm()
+        start, robot, period_s = self.queue_end(), self.robot, self.period_s
+        approach, plan = self._plan(Event.MOVE, lambda: plan_keyframes(robot, self.planner, keys, start, period_s))
+        self._post(Event.MOVE, start, approach)
+        self._end, self.playback = plan.end, Playback(self.loop, plan.path, period_s)
+        self.playback.feed()
+
     def park_and_release(self) -> None:
         if self.loop.state not in (State.OFF, State.PARKING):
             self.require_no_alarm()
@@ -194,7 +209,7 @@ class Controller(Supervisor):
             raise Refused(Refusal.OFF, "the servos are off")
         if event not in TRANSITIONS[loop.state]:
             raise Refused(Refusal.BUSY, f"cannot {event.value} in the state {loop.state.value}; wait for Idle")
-        if not loop.free_segments:
+        if not loop.free_segments or self.playback is not None:
             raise Refused(Refusal.BUSY, "the queue is full; wait for it to shorten")
         if loop.held and event in (Event.JOG, Event.STREAM):
             raise Refused(Refusal.HELD, "the robot is on hold")

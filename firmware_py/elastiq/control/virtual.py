@@ -8,7 +8,7 @@ from elastiq.arrays import Floats
 from elastiq.control.controller import Controller
 from elastiq.control.store import Store
 from elastiq.hardware.bank import ServoBank
-from elastiq.motion import sliding, spare
+from elastiq.motion import keyframes, sliding, spare
 from elastiq.motion.moves import JointMove, Move, Refused, Target
 from elastiq.motion.planner import Planner
 from elastiq.motion.trajectory import BODY_COLUMNS
@@ -90,6 +90,7 @@ def warm_up(robot: Robot, planner: Planner) -> None:
     for walker in planner.walkers:
         walker.solver.warm_up()
     planner.detours.router.warm_up()
+    keyframes.warm_up()
     sliding.warm_up(robot, planner)
     spare.warm_up(planner.walkers)
     rehearsal = VirtualController(robot, planner, point=planner.park)

@@ -41,11 +41,11 @@ def judge(robot: Robot, drawing: Drawing, pulses_us: Floats) -> Verdict:
         joints = robot.joints_at(widths_us)
         return np.stack([limb.chain.forward(joints[:, limb.columns])[:, :3, 3] for limb in drawing.limbs], axis=1)
 
-    doubts_us = _doubts_us(robot)
+    doubts = doubts_us(robot)
     start_deg = robot.coupling @ drawing.start
     start_us = [np.interp(deg, s.degrees, s.pulses_us) for deg, s in zip(start_deg, robot.servos, strict=True)]
     # Rounding may go inward by a whole count at the end of a servo's travel.
-    arrived = (np.abs(pulses_us - start_us) <= 2 * doubts_us).all(axis=1)
+    arrived = (np.abs(pulses_us - start_us) <= 2 * doubts).all(axis=1)
     if not arrived.any():
         raise ElastiqError("the robot never reached the start of the drawing.")
     pulses_us = pulses_us[arrived.argmax() :]
@@ -55,7 +55,7 @@ def judge(robot: Robot, drawing: Drawing, pulses_us: Floats) -> Verdict:
     strays_m = np.array([_gaps_m(wanted_m, tips).min() for tips in went_m])
     between_ticks_m = np.linspace(went_m[:-1], went_m[1:], 8).reshape(-1, *went_m.shape[1:])
     missed_m = max(_gaps_m(between_ticks_m, drawing.tips_m(stroke)).min(initial=np.inf) for stroke in drawing.strokes)
-    nudged_m = (np.linalg.norm(tips_m(pulses_us + nudge) - went_m, axis=2) for nudge in np.diag(doubts_us))
+    nudged_m = (np.linalg.norm(tips_m(pulses_us + nudge) - went_m, axis=2) for nudge in np.diag(doubts))
     rounding_m = float(np.max(sum(nudged_m)))
     planning_m = robot.motion.corner_tolerance_mm / 1000 + max(limb.tolerance_m for limb in drawing.limbs)
     to_top_m = _gaps_m(between_ticks_m, drawing.tips_m(drawing.strokes[0]))
@@ -64,7 +64,7 @@ def judge(robot: Robot, drawing: Drawing, pulses_us: Floats) -> Verdict:
     return Verdict(pen_m, strays_m, missed_m, rounding_m, rounding_m + planning_m)
 
 
-def _doubts_us(robot: Robot) -> Floats:
+def doubts_us(robot: Robot) -> Floats:
     """How far each pulse may be from the exact one: half a count, and half of any backlash."""
     doubts = []
     for servo in robot.servos:

@@ -46,7 +46,12 @@ class Frame(NamedTuple):
     points_mm: tuple[float, ...]  # x, y and z of the origin, of a point on X, and of one in the plane
 
 
-Command = Block | System | Jog | Joints | Pose | Frame | Housekeeping
+class KeyLine(NamedTuple):
+    name: str  # $KEYS, $KEY or $PLAY
+    argument: str
+
+
+Command = Block | System | Jog | Joints | Pose | KeyLine | Frame | Housekeeping
 
 _KINDS = {
     **dict.fromkeys(("$", "$$", "$#", "$G", "$I", "$N", "$START", "M105", "M112", "M114", "M115"), Kind.QUERY),
@@ -118,6 +123,8 @@ def _parse_system(text: str) -> tuple[Command, Kind]:
         return Pose(unescape(pose), seconds), Kind.PROGRAM
     if name == "$FRAME":
         return _parse_frame(argument), Kind.PROGRAM
+    if name in ("$KEYS", "$KEY") or text == "$PLAY":
+        return KeyLine(name, argument), Kind.PROGRAM
     if name[1:].isdigit():
         raise Rejected(Code.BAD_SYSTEM_COMMAND, "settings cannot be changed over the wire; edit the robot file")
     raise Rejected(Code.BAD_SYSTEM_COMMAND, f"{name[:16]} is not a command; send $ for the list")

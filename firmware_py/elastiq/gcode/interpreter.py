@@ -9,9 +9,10 @@ from elastiq.arrays import Floats
 from elastiq.control.controller import Controller
 from elastiq.control.virtual import VirtualController
 from elastiq.gcode.blocks import Block, whole
-from elastiq.gcode.commands import Command, Frame, Jog, Joints, Pose, ends_program
+from elastiq.gcode.commands import Command, Frame, Jog, Joints, KeyLine, Pose, ends_program
 from elastiq.gcode.homing import WayHome
 from elastiq.gcode.housekeeping import Housekeeping
+from elastiq.gcode.keys import KeyTable
 from elastiq.gcode.mends import rejection_of
 from elastiq.gcode.modes import Coordinates, Modes, only_words
 from elastiq.gcode.rejection import Code, Rejected
@@ -48,6 +49,7 @@ class Interpreter:
         self.last_move: Move | None = None  # the last one asked for, accepted or not
         self._told: set[str] = set()  # each note is given once a job
         self._has_tool = False
+        self._keys = KeyTable(controller.robot)
         self.jogs_to_edge = False  # a relative jog that is too long is cut short, not refused
 
     def toggle_dry_run(self) -> bool:
@@ -85,6 +87,8 @@ class Interpreter:
                 yield Wait.TURN
                 yield from self._until(self._at_rest)
                 self.notes += self.coordinates.set_frame(command, self.modes)
+            elif isinstance(command, KeyLine):
+                yield from self._take_keys(command)
             elif isinstance(command, Housekeeping):
                 self._keep_house(command)
             else:
@@ -265,6 +269,19 @@ class Interpreter:
             self.controller.stream(joints=values)
         else:
             yield from self._submit(JointMove(values, command.seconds))
+
+    def _take_keys(self, line: KeyLine) -> Steps:
+        if line.name == "$KEYS":
+            self._keys.begin(line.argument)
+        elif line.name == "$KEY":
+            self._keys.add(line.argument)
+            self.controller.busy_until = max(self.controller.busy_until, self.controller.clock())  # not idleness
+        else:
+            yield Wait.TURN
+            yield from self._until(self._has_room)
+            keys, note = self._keys.take(self.controller.planned_joints())
+            self.controller.play(keys)
+            self.notes += [note] * bool(note)
 
     def _move_plain_servo(self, block: Block) -> Steps:
         names = [servo.name for servo in self.controller.robot.servos if servo.plain]

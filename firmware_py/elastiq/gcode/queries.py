@@ -75,6 +75,7 @@ def full_status(interpreter: Interpreter, job: Job, info: RobotInfo, stops_heard
         lines_waiting=job.waiting,
         segments_queued=controller.loop.queued_segments,
         stops_heard=stops_heard,
+        played_s=controller.playback.played_s if controller.playback else None,
     )
     return encode_status(report, info)
 

@@ -50,6 +50,7 @@ class Status(NamedTuple):
     lines_waiting: int  # from this link, not yet answered
     segments_queued: int  # the short pieces into which moves are planned
     stops_heard: tuple[int, ...]  # how many of each kind in CONFIRMED have come from this link
+    played_s: float | None = None  # how far keyframes have got, from when they are queued until they end
 
 
 class Start(NamedTuple):
@@ -92,6 +93,8 @@ def encode_status(status: Status, info: RobotInfo) -> str:
         "queue": str(status.segments_queued),
         "heard": ",".join(map(str, status.stops_heard)),
     }
+    if status.played_s is not None:
+        fields["played"] = f"{status.played_s:.3f}"
     return _encode("STATE", fields)
 
 
@@ -112,6 +115,7 @@ def decode_status(fields: Fields, info: RobotInfo) -> Status:
         lines_waiting=int(fields["lines"][0]),
         segments_queued=int(fields["queue"][0]),
         stops_heard=tuple(map(int, fields["heard"])),
+        played_s=float(fields["played"][0]) if "played" in fields else None,
     )
 
 

@@ -176,6 +176,7 @@ class MotionSettings(Table, frozen=True):
     ] = 0.5
     smoothing_s: Annotated[float, Meta(ge=0, le=1, description="a time from 0 to 1")] = 0.06
     stream_timeout_s: Annotated[float, Meta(ge=0.02, le=10, description="a time from 0.02 to 10")] = 0.25
+    keyframe_tolerance_deg: Annotated[float, Meta(ge=0.01, le=45, description="an angle from 0.01 to 45")] = 1.0
 
 
 class SafetySettings(Table, frozen=True):

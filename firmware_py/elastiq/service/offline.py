@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TextIO
@@ -10,6 +10,7 @@ from typing import TextIO
 import numpy as np
 
 from elastiq.arrays import Floats
+from elastiq.client.animations import is_animation, read_animation
 from elastiq.client.jobs import BadLine, JobLine, read_job
 from elastiq.control.virtual import VirtualController
 from elastiq.errors import InputError
@@ -32,6 +33,7 @@ class Outcome:
     period_s: float
     duration_s: float = 0.0  # up to the bad line, if there is one
     lines: int = 0  # that hold code, and ran
+    keys: int = 0  # of an animation
     notes: list[str] = field(default_factory=list)
     bad_line: BadLine | None = None
     refused_move: Move | None = None  # what the bad line asked for, if it got as far as the planner
@@ -44,13 +46,14 @@ def check_job(
     on_dwell: Callable[[float], None] = lambda seconds: None,
     start: Start | None = None,
     trace: TextIO | None = None,
+    unit: str | None = None,
 ) -> Outcome:
     """`on_ticks` gets the joints of every tick, a batch of rows at a time, up to a bad line. Dwells have no rows.
 
     Without a `start` the job begins at park, with no work offsets. `trace` is as `open_trace` gives it.
     """
     require_job(path)
-    assumed_on = start is None and not _says_m17(path)
+    assumed_on = start is None and (is_animation(path) or not _says_m17(path))
     controller = _controller(robot, start, assumed_on, trace)
     interpreter, outcome, began = Interpreter(controller), Outcome(controller.period_s), controller.now
     ended_at = 0  # the line of the first M2 or M30
@@ -80,8 +83,14 @@ def check_job(
         interpreter.last_move = None
         return command
 
+    def key_lines() -> Iterator[JobLine]:
+        units = {name: robot.joint_unit(index) for index, name in enumerate(robot.joint_names)}
+        keys = read_animation(path, units, unit)
+        outcome.keys = len(keys.times_s)
+        return (JobLine(0, "", code, 0) for code, _ in keys.lines())
+
     try:
-        for line in read_job(path):
+        for line in key_lines() if is_animation(path) else read_job(path):
             if ends_program(run(line)):
                 ended_at = ended_at or line.number
             outcome.lines += 1

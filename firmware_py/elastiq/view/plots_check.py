@@ -14,6 +14,8 @@ def job_figure(name: str, rehearsal: Rehearsal) -> Figure:
     robot, outcome, bad = rehearsal.robot, rehearsal.outcome, rehearsal.outcome.bad_line
     verdict = (
         f"line {bad.number} fails after {outcome.duration_s:.1f} s\n{bad.reason}"
+        if bad and bad.number
+        else bad.reason
         if bad
         else f"{outcome.duration_s:.1f} s"
     )

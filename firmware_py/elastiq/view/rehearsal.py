@@ -34,7 +34,9 @@ class Rehearsal:
         return [(target.limb, target.xyz) for target in targets]
 
 
-def rehearse(robot: Robot, job: Path, start: Start | None = None, trace: TextIO | None = None) -> Rehearsal:
+def rehearse(
+    robot: Robot, job: Path, start: Start | None = None, trace: TextIO | None = None, unit: str | None = None
+) -> Rehearsal:
     count, stride = len(robot.joint_names), 1
     first = np.array(start.point[:count]) if start and start.enabled else robot.park
     # A row holds the ticks and the seconds of dwell so far, the joints, and each servo's step.
@@ -53,7 +55,9 @@ def rehearse(robot: Robot, job: Path, start: Start | None = None, trace: TextIO 
             batches = [_thin(np.concatenate(batches), 2, 2 + count)]
             kept, stride = len(batches[0]), 2 * stride
 
-    outcome = check_job(robot, job, add, lambda seconds: add(batches[-1][-1:, 2 : 2 + count], 0, seconds), start, trace)
+    outcome = check_job(
+        robot, job, add, lambda seconds: add(batches[-1][-1:, 2 : 2 + count], 0, seconds), start, trace, unit
+    )
     clocks, q, steps = np.hsplit(np.concatenate(batches), [2, 2 + count])
     return Rehearsal(robot, outcome, clocks @ [outcome.period_s, 1.0], q, steps / outcome.period_s)
 

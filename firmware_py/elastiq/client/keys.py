@@ -1,0 +1,74 @@
+"""Keyframes as lines of the protocol."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from elastiq.errors import InputError
+from elastiq.gcode.reports import WIRE_PER_SI, RobotInfo
+from elastiq.gcode.text import escape_name, index_of_name
+
+LINE_CHARACTERS = 480  # at 115200 baud, a stop waits 45 ms at most behind one
+
+
+class Keys(NamedTuple):
+    """In the wire's units."""
+
+    heading: str  # what follows `$KEYS=`
+    times_s: Sequence[float]
+    columns: Sequence[Sequence[float]]
+
+    def lines(self) -> Iterator[tuple[str, float]]:
+        """Each line, and the share of the keys that has gone with it."""
+        yield f"$KEYS={self.heading}", 0.0
+        line, earlier = "", [""] * len(self.columns)
+        for index, (time_s, *values) in enumerate(zip(self.times_s, *self.columns, strict=True)):
+            cells = [_digits(value, 2) for value in values]
+            changed = ("" if cell == old else cell for cell, old in zip(cells, earlier, strict=True))
+            row, earlier = f"{_digits(time_s, 6)}:{','.join(changed)}", cells
+            if line and len(line) + len(row) > LINE_CHARACTERS:
+                yield f"$KEY={line[1:]}", index / len(self.times_s)
+                line = ""
+            line += f"/{row}"
+        yield f"$KEY={line[1:]}", 1.0
+        yield "$PLAY", 1.0
+
+
+def keys_of(info: RobotInfo, times: Iterable[float], joints: Mapping[str, Iterable[float]]) -> Keys:
+    """From seconds, and radians or metres."""
+    times_s = _numbers("times", times)
+    if not (times_s and joints):
+        raise InputError(f"give at least one time, and values for at least one of {', '.join(info.joints)}")
+    if (index := first_out_of_order(times_s)) is not None:
+        raise InputError(f"the times must rise from 0 or later, but times[{index}] is {times_s[index]:g}")
+    names, columns = [], []
+    for name, given in joints.items():
+        joint, values = index_of_name(name, info.joints, "joint"), _numbers(name, given)
+        if len(values) != len(times_s):
+            raise InputError(f"{name} has {len(values)} values for {len(times_s)} times")
+        names.append(escape_name(info.joints[joint]))
+        columns.append([value * WIRE_PER_SI[info.units[joint]] for value in values])
+    return Keys(",".join(names), times_s, columns)
+
+
+def first_out_of_order(times_s: Sequence[float]) -> int | None:
+    earlier = -1e-6
+    for index, time_s in enumerate(times_s):
+        if round(time_s, 6) <= earlier:
+            return index
+        earlier = round(time_s, 6)
+    return None
+
+
+def _numbers(name: str, values: Iterable[float]) -> list[float]:
+    try:
+        numbers = [float(value) for value in values]
+    except (TypeError, ValueError):
+        numbers = [math.nan]
+    if not all(map(math.isfinite, numbers)):
+        raise InputError(f"{name} must be a sequence of finite numbers")
+    return numbers
+
+
+def _digits(value: float, decimals: int) -> str:
+    return f"{value:z.{decimals}f}".rstrip("0").rstrip(".")
