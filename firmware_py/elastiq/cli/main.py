@@ -25,6 +25,7 @@ COMMANDS = {
     "fit": "Fit a polynomial model and report its accuracy.",
     "bench": "Measure latency, memory and power on this machine.",
 }
+_NOT_ON_WINDOWS = ("demo", "doctor", "servo", "calibrate", "serve", "release", "bench")
 
 
 def main() -> None:
@@ -40,6 +41,8 @@ def _run() -> None:
         if printable(argument) != argument:  # commands echo their arguments
             raise InputError(f"'{argument}' holds a control character. Type it again, or rename the file.")
     name = sys.argv[1] if len(sys.argv) > 1 else ""
+    if sys.platform == "win32" and name in _NOT_ON_WINDOWS:
+        raise InputError(f"{name} does not run on Windows. Run it on the robot's Pi or, to simulate one, under WSL.")
     if name == "serve":
         import_module("elastiq.cli.serve").run(sys.argv[2:])
     else:

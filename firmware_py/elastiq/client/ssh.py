@@ -34,6 +34,7 @@ class Ssh:
                 stderr=subprocess.STDOUT,
                 bufsize=0,
                 preexec_fn=_ignore_ctrl_c if os.name == "posix" else None,
+                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),  # the same, on Windows
             )
         except FileNotFoundError:
             raise LinkLost(f"{address.geturl()}: there is no ssh command here. Install OpenSSH's client.") from None

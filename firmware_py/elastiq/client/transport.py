@@ -38,7 +38,8 @@ def open_transport(address: str, baud: int, timeout_s: float) -> Transport:
         return _open_socket(address, timeout_s) if Path(address).is_socket() else _Serial(address, baud, timeout_s)
     except (OSError, ValueError) as error:
         cause = error.__context__ or error
-        if isinstance(cause, BlockingIOError):
+        # On Windows, pyserial keeps only the words of the cause, and a port that is denied is one in use.
+        if isinstance(cause, BlockingIOError) or (os.name == "nt" and "PermissionError" in repr(error)):
             mend = "another program has this port open. Close it, or use the service's socket"
         elif isinstance(cause, PermissionError):
             mend = "no permission to open it. Join the group that `ls -l` shows for it, then log in again"

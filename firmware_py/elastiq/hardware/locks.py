@@ -5,13 +5,16 @@ user or sandbox, and the kernel drops it when its owner dies. The range starts a
 owner's process number, which is how the next comer learns whom to name.
 """
 
-import fcntl
 import os
 import struct
+import sys
 from pathlib import Path
 from typing import BinaryIO
 
 from elastiq.errors import ElastiqError
+
+if sys.platform != "win32":  # there, `check` and the view import this module, but open no board
+    import fcntl
 
 _FLOCK = struct.Struct("hhqqi4x")  # type, whence, start, length, pid
 
