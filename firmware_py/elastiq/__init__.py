@@ -1,6 +1,6 @@
 """Fast inverse kinematics, and a motion controller for servo arms and legs.
 
-Names load on first use, so that importing the package costs nothing and only a solver brings in Numba.
+Names load on first use, so that importing the package costs nothing and only a solver loads kernels.
 """
 
 from importlib import import_module

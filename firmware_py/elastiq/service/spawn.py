@@ -21,7 +21,7 @@ def simulated_service(robot: str | Path, *options: str | Path) -> Iterator[Spawn
     """Run `elastiq serve ROBOT --simulate --serial pty OPTIONS` until the block ends; it then parks and exits."""
     command = [sys.executable, "-m", "elastiq", "serve", robot, "--simulate", "--serial", "pty", *options]
     private = {name: value for name, value in os.environ.items() if name != "ELASTIQ_SIM_DIR"}  # chips of its own
-    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True, env=private) as process:
+    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, encoding="utf-8", env=private) as process:
         try:
             assert process.stdout is not None
             serial = next((line.split()[1] for line in process.stdout if line.startswith("serial: ")), None)
@@ -30,3 +30,4 @@ def simulated_service(robot: str | Path, *options: str | Path) -> Iterator[Spawn
             yield Spawned(serial, process)
         finally:
             process.terminate()
+            process.wait()  # after Ctrl-C, `with` alone would not
