@@ -2,24 +2,28 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 SENDERS := $(VENV)-senders
+PYTEST := $(BIN)/pytest --numprocesses auto --dist worksteal
 
-.PHONY: bench senders demo test test-checked campaign dialects rs274 mutants test-systemd test-aarch64 lint images clean
+.PHONY: demo test test-checked senders test-systemd test-aarch64 lint campaign runs dialects rs274 mutants bench images clean
 
 demo: $(VENV)/.core
 	$(BIN)/elastiq demo
 
 test: $(VENV)/.with-test $(VENV)/.with-view
-	$(BIN)/pytest
+	$(PYTEST)
 
 test-checked: $(VENV)/.with-test
-	ELASTIQ_KERNELS=checked $(BIN)/pytest tests/kinematics tests/ik tests/motion tests/service
+	ELASTIQ_KERNELS=checked $(PYTEST) tests/kinematics tests/collision tests/ik tests/motion tests/service
 
 # Installs other people's senders, and runs OctoPrint and CNCjs. The small ones then run in `make test`.
+senders: $(VENV)/.senders
+	ELASTIQ_SENDERS=$(abspath $(SENDERS)) tests/senders/isolated.sh $(BIN)/pytest -rs -m senders tests/senders
+
 # Printrun's own dependencies are those of its GUI.
-senders: $(VENV)/.with-test $(SENDERS)/.octoprint $(if $(shell command -v npm),$(SENDERS)/.cncjs)
+$(VENV)/.senders: $(VENV)/.with-test $(SENDERS)/.octoprint $(if $(shell command -v npm),$(SENDERS)/.cncjs)
 	$(BIN)/pip install --quiet pygrbl-streamer==1.0.5 grbl-streamer==2.0.2 gcode-machine==1.0.3 platformdirs
 	$(BIN)/pip install --quiet --no-deps printrun==2.2.0
-	ELASTIQ_SENDERS=$(abspath $(SENDERS)) tests/senders/isolated.sh $(BIN)/pytest -rs -m senders tests/senders
+	touch $@
 
 $(SENDERS)/.octoprint:
 	$(PYTHON) -m venv $(SENDERS)/octoprint
@@ -43,9 +47,13 @@ lint: $(VENV)/.with-lint $(VENV)/.with-view
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-campaign: $(VENV)/.with-test
-	ELASTIQ_RUNS=10000 $(BIN)/pytest tests/service/test_campaign.py -k no_fault
-	ELASTIQ_RUNS=10000 $(BIN)/pytest -s tests/campaign -k every_stop
+# Everything long: random runs of the service, the comparison with LinuxCNC, and mutants. RUNS and PROGRAMS size it.
+campaign: runs dialects mutants
+
+RUNS ?= 10000
+runs: $(VENV)/.with-test
+	ELASTIQ_RUNS=$(RUNS) $(BIN)/pytest -s tests/campaign -k every_stop
+	ELASTIQ_RUNS=$(RUNS) $(PYTEST) tests/service/test_campaign.py -k no_fault
 
 # LinuxCNC's interpreter, from Debian's package. Without it the comparison in `make test` skips.
 rs274: $(BIN)/rs274

@@ -2,5 +2,14 @@
 
 from pathlib import Path
 
+import elastiq
+
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"  # third-party robot models and fixtures, which only some machines have
+
+
+def kernel_modules():
+    """The name of each module that becomes a library."""
+    package = Path(elastiq.__path__[0])
+    sources = [path for path in sorted(package.rglob("*.py")) if b"\n@entry(" in path.read_bytes()]
+    return [".".join(path.relative_to(package.parent).with_suffix("").parts) for path in sources]

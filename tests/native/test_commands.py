@@ -10,9 +10,9 @@ import pytest
 from elastiq.client import Client
 from elastiq.errors import ElastiqError
 from elastiq.files import cache_folder
-from elastiq.native.kernels import ENTRIES
 from elastiq.native.library import path_of
 from elastiq.service.spawn import simulated_service
+from tests.support import kernel_modules
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux" or not shutil.which("ld"), reason="there is no linker")
 
@@ -53,7 +53,7 @@ def test_a_service_with_no_linker_says_what_that_costs_and_how_to_mend_it(tmp_pa
         pass
     assert "LLVM" not in capfd.readouterr().err
     (tmp_path / "kernels").mkdir()
-    for module in ENTRIES:
+    for module in kernel_modules():
         if (code := path_of(cache_folder() / "kernels", module, ".o")).exists():
             shutil.copy(code, tmp_path / "kernels")
     monkeypatch.setenv("ELASTIQ_CACHE_DIR", str(tmp_path))
