@@ -17,6 +17,7 @@ from elastiq.demo.drawing import fit_drawing
 from elastiq.gcode.host import Hosts
 from elastiq.gcode.session import Session
 from elastiq.hardware.buses import EmulatedBuses
+from elastiq.programs.stored import StoredPrograms
 from elastiq.realtime.outputs import open_bank
 from elastiq.robot.load import load_robot
 
@@ -39,7 +40,7 @@ def job(robot):
 class Day:
     def __init__(self, robot):
         self.controller = VirtualController(robot, bank=open_bank(robot, EmulatedBuses()))
-        self.hosts = Hosts(self.controller)
+        self.hosts = Hosts(self.controller, StoredPrograms(self.controller))
         self.session = Session(self.hosts, noisy=True)
         self.ticks, self.lines, self.refusals = 0, 0, 0
 

@@ -1,5 +1,6 @@
-"""For install.sh: copy_robot.py ROBOT TARGET puts a robot file or preset, and its URDF, where the service reads it."""
+"""For install.sh: copy_robot.py ROBOT TARGET copies a robot file or preset, with its URDF and its programs."""
 
+import itertools
 import sys
 import tempfile
 import time
@@ -9,11 +10,13 @@ import tomlkit
 
 from elastiq.errors import ElastiqError
 from elastiq.files import write_atomically
+from elastiq.programs.flow import programs_in
 from elastiq.robot.load import load_robot
 
 
 def copy_robot(name: str, target: Path) -> None:
-    source = load_robot(name).path
+    robot = load_robot(name)
+    source = robot.path
     document = tomlkit.parse(source.read_text(encoding="utf-8-sig"))
     files = {}
     if "urdf" in document:
@@ -22,12 +25,15 @@ def copy_robot(name: str, target: Path) -> None:
         files[urdf.name] = urdf.read_bytes()
     files[target.name] = tomlkit.dumps(document).encode()
     _require_complete(files, target.name)
+    for path in itertools.chain(*programs_in(robot.programs_folder).values()):
+        files[f"{robot.programs_folder.name}/{path.name}"] = path.read_bytes()
 
     stamp = time.strftime("%Y%m%d-%H%M%S")
     for file_name, content in files.items():
-        path = target.with_name(file_name)
+        path = target.parent / file_name
+        path.parent.mkdir(exist_ok=True)
         if path.exists() and path.read_bytes() != content:
-            write_atomically(backup := path.with_name(f"{file_name}.{stamp}.bak"), path.read_bytes())
+            write_atomically(backup := path.with_name(f"{path.name}.{stamp}.bak"), path.read_bytes())
             print(f"The old {file_name} is kept as {backup}")
         write_atomically(path, content)
         path.chmod(0o664)

@@ -131,7 +131,7 @@ add_user() {
 install_robot() {
   robot_file=$(setting ELASTIQ_ROBOT)
   robot_file=${robot_file:-$ROBOT_FILE}
-  install -d -g elastiq -m 2775 "$(dirname $ROBOT_FILE)" # the group may calibrate without sudo
+  install -d -g elastiq -m 2775 "$(dirname $ROBOT_FILE)"{,/programs} # the group may calibrate without sudo
   if [[ ! -e $robot_file || $replace_robot ]]; then
     say "Copying ${robot:-the preset braccio} to $robot_file"
     "$environment/bin/python" "$SOURCE/deploy/copy_robot.py" "${robot:-braccio}" "$robot_file"

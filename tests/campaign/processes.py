@@ -10,6 +10,7 @@ import struct
 import tty
 
 from elastiq.control.controller import Controller
+from elastiq.control.inputs import open_inputs
 from elastiq.hardware.buses import EmulatedBuses
 from elastiq.realtime.machine import Machine
 from elastiq.realtime.outputs import open_bank
@@ -116,11 +117,11 @@ class _SlowPlanning:
 
 def _run_planner(robot, planner, folder, serial, steps, loop_steps):
     gc.disable()  # it would copy every page of the test's process
-    bank = open_bank(robot, EmulatedBuses(folder / "chips"))
+    bank = open_bank(robot, buses := EmulatedBuses(folder / "chips"))
     loop_needs, pid = open_descriptors() - {steps.connection.fileno()}, os.getpid()
-    with open_store(robot, folder / "state", simulated=True) as store:
+    with open_store(robot, folder / "state", simulated=True) as store, open_inputs(robot, buses) as inputs:
         machine = Machine(robot, bank, planner.touches, away_from_park=not store.parked)
-        controller = Controller(robot, planner, machine, steps.clock, store, simulated=True)
+        controller = Controller(robot, planner, machine, steps.clock, store, True, inputs)
         links = Links(controller, serial, folder / "socket")
         controller.lock = _SlowPlanning(links, steps)
 

@@ -1,10 +1,12 @@
 """Random runs. A shift is several in a row on one robot, and all that happens in it follows from its seed."""
 
+import atexit
 import contextlib
 import functools
 import math
 import random
 import select
+import shutil
 import tempfile
 from collections import deque
 from pathlib import Path
@@ -28,14 +30,16 @@ IN_MEMORY = "/dev/shm" if Path("/dev/shm").is_dir() else None  # where storing t
 
 
 @functools.cache
-def gantry(emergency, hold_through_crash):
+def gantry(emergency, hold_through_crash, tables="", program=""):
     text = (ROOT / "tests/service/gantry.toml").read_text()
     text = text.replace("dps = 200\n", f"dps = {servos.SPEED_MM_S}\n")
     text = text.replace("dps2 = 2000\n", f"dps2 = {servos.ACCELERATION_MM_S2}\n")
     text += f'emergency = "{emergency}"\nhold_through_crash = {str(hold_through_crash).lower()}\n'
-    with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, "gantry.toml")).write_text(f"{text}[motion]\nsmoothing_s = 0.04\n")
-        robot = load_robot(path)
+    atexit.register(shutil.rmtree, folder := Path(tempfile.mkdtemp()))
+    (folder / "programs").mkdir()
+    (folder / "programs/job.gcode").write_text(program)
+    (folder / "gantry.toml").write_text(f"{text}[motion]\nsmoothing_s = 0.04\n{tables}")
+    robot = load_robot(folder / "gantry.toml")
     warm_up(robot, planner := Planner(robot))
     return robot, planner
 

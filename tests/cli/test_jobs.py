@@ -11,8 +11,10 @@ import pytest
 from pytest import approx
 
 import elastiq
-from elastiq.client.jobs import BadLine, read_job, send_job
+from elastiq.client.jobs import send_job
 from elastiq.errors import InputError
+from elastiq.programs.flow import read_job
+from elastiq.programs.lines import BadLine
 from elastiq.robot.load import load_robot
 from elastiq.service.offline import check_job
 from tests.service.wire import GANTRY, PATIENCE_S, Raw, eventually, serving

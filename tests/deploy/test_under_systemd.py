@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from tests.deploy.box import RECIPE, Box
+from tests.programs import recipe
 from tests.support import ROOT
 
 pytestmark = [
@@ -141,6 +142,24 @@ def test_offsets_and_the_place_of_release_outlast_a_power_cut(box):
     box.run("rm -rf /run/elastiq; systemctl start elastiq")  # the chips lose their registers too
     assert "[G54:0.000,0.000,80.000" in send(box, "$#").stdout
     assert "M17 P1" in send(box, "M17").stderr and box.pulses_us() == []
+
+
+def test_a_taught_stack_runs_from_a_button_with_no_host_and_outlasts_a_restart(box):
+    stacks, built = int(os.environ.get("ELASTIQ_STACKS", "2")), 0
+    box.write("/opt/keys", recipe.keys())
+    box.write("/opt/stack.gcode", recipe.PROGRAM)
+    box.run(f"systemctl start elastiq; runuser -u maker -- elastiq teach {ROBOT} </opt/keys")
+    box.run("runuser -u maker -- cp /opt/stack.gcode /etc/elastiq/programs")
+    box.write(ROBOT, box.read(ROBOT) + recipe.BUTTON)
+    box.write("/etc/default/elastiq", f"{box.settings}\nELASTIQ_OPTIONS=--trace /run/elastiq/trace.csv\n")
+    for _ in range(2):
+        box.run("systemctl restart elastiq")
+        for _ in range(stacks // 2):
+            box.run("cd /run/elastiq/boards; touch input-27; sleep 0.3; rm input-27")
+            built += 1
+            count = "journalctl --unit elastiq | grep -c 'the program stack is done' || true"
+            box.wait_for(lambda built=built, count=count: box.run(f"sleep 1; {count}") == str(built))
+        assert recipe.stacks_built(box.run("cat /run/elastiq/trace.csv")) == stacks // 2
 
 
 def test_tcp_needs_the_lines_that_the_manual_gives(box):

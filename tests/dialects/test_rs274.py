@@ -12,13 +12,13 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from elastiq.client.jobs import read_job
 from elastiq.control.virtual import VirtualController
 from elastiq.gcode import arcs
 from elastiq.gcode.commands import parse
 from elastiq.gcode.interpreter import Interpreter
 from elastiq.gcode.rejection import Rejected
 from elastiq.motion.planner import Planner
+from elastiq.programs.flow import read_job
 from elastiq.robot.load import parse_robot
 from tests.dialects.programs import DEFAULT_FEED_MM_MIN, STYLES, program
 from tests.dialects.rs274 import RS274, Spiral, interpret

@@ -7,6 +7,7 @@ from elastiq.control.virtual import VirtualController
 from elastiq.gcode.host import Hosts
 from elastiq.gcode.session import Session
 from elastiq.hardware.buses import EmulatedBuses
+from elastiq.programs.stored import StoredPrograms
 from elastiq.realtime.outputs import open_bank
 from elastiq.robot.load import load_robot
 from elastiq.service.trace import open_trace, trace_numbers, trace_row
@@ -21,7 +22,7 @@ class Lockstep:
         self.robot = load_robot(robot)
         self._bank = open_bank(self.robot, EmulatedBuses())
         self.controller = VirtualController(self.robot, bank=self._bank)
-        self._hosts = Hosts(self.controller)
+        self._hosts = Hosts(self.controller, StoredPrograms(self.controller))
         self._session = Session(self._hosts, noisy=True)
         self._trace = open_trace(trace_path, self.robot)
         self._replies = queue.SimpleQueue()

@@ -12,7 +12,7 @@ import pytest
 from elastiq.errors import ElastiqError
 from elastiq.hardware.bank import BusFault
 from elastiq.hardware.buses import EmulatedBuses, RealBuses
-from elastiq.hardware.pins import StopInput
+from elastiq.hardware.pins import InputLine, StopInput
 from elastiq.hardware.release import Wiring, release_boards
 from tests.hardware.rig import frame, one_board, pulsing
 
@@ -113,6 +113,15 @@ def test_an_open_stop_circuit_counts_as_pressed(lines):
     assert not switch.pressed
     lines.levels[27] = gpiod.line.Value.ACTIVE
     assert switch.pressed
+
+
+@pytest.mark.parametrize(("active_high", "bias"), [(False, "PULL_UP"), (True, "PULL_DOWN")])
+def test_an_input_is_pulled_to_its_inactive_level(lines, active_high, bias):
+    button = InputLine("/dev/gpiochip0", 27, active_high)
+    assert lines.settings[27].bias.name == bias
+    for level, is_high in (gpiod.line.Value.ACTIVE, True), (gpiod.line.Value.INACTIVE, False):
+        lines.levels[27] = level
+        assert button.is_on() == (is_high == active_high)
 
 
 def test_a_missing_gpio_chip_is_explained(tmp_path):

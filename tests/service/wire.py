@@ -17,6 +17,7 @@ from elastiq.control.virtual import warm_up
 from elastiq.gcode.host import Hosts
 from elastiq.gcode.session import Session
 from elastiq.motion.planner import Planner
+from elastiq.programs.stored import StoredPrograms
 from elastiq.realtime.machine import Machine
 from elastiq.robot.load import load_robot
 from elastiq.transports.links import Links
@@ -35,11 +36,11 @@ def _planned(robot):
 class Bench:
     """A controller that drives nothing. `path` has its joints after each tick, in millimetres and degrees."""
 
-    def __init__(self, robot=GANTRY, clock=None, store=None, **options):
+    def __init__(self, robot=GANTRY, clock=None, store=None, inputs=None, **options):
         loaded, planner = _planned(robot)
         self.now, self.machine = 0.0, Machine(loaded, None, planner.touches, **options)
-        self.controller = Controller(loaded, planner, self.machine, clock or (lambda: self.now), store, simulated=True)
-        self.hosts, self.sessions = Hosts(self.controller), []
+        self.controller = Controller(loaded, planner, self.machine, clock or (lambda: self.now), store, True, inputs)
+        self.hosts, self.sessions = Hosts(self.controller, StoredPrograms(self.controller)), []
         self._rows = []
 
     def connect(self, noisy=False):
@@ -73,7 +74,7 @@ class Bench:
         raise AssertionError("it never happened")
 
     def settle(self):
-        self.run_until(lambda: self.controller.loop.at_rest and not self.hosts.waiting_bytes)
+        self.run_until(lambda: self.controller.loop.at_rest and not self.hosts.has_work)
         return self.joints[:3]
 
     @property

@@ -124,7 +124,7 @@ def choose_channel(robot: Robot | None, channel: str, bus: int | None, address: 
     if address is not None:
         given["address"] = int(address, 16) if re.fullmatch(r"(0x)?[0-9a-f]{2}", address.lower()) else address
     board = read_table(BoardSpec, "", given)
-    check_boards({"": board}, SafetySettings())
+    check_boards({"": board})
     if robot is not None:
         by_name = {servo.name.casefold(): servo for servo in robot.servos}
         fitting = [spec for spec in robot.boards.values() if all(getattr(spec, key) == given[key] for key in given)]

@@ -18,7 +18,7 @@ from elastiq.robot.load import MAX_FILE_BYTES, parse_robot
 from elastiq.robot.model import LIMIT_SLACK, Robot, Servo
 from elastiq.robot.presets import find_robot_file
 
-Changes = dict[tuple[str, str, str], Any]  # (section, name, key) -> value, as in `[section.name]` `key = value`
+Changes = dict[tuple[str, str, str], Any]  # `[section.name]` `key = value`, by (section, name, key); None removes it
 
 POSE_MARGIN_RAD = 2e-3  # more than rounding a mended pose to 0.01 degrees can undo
 
@@ -39,7 +39,7 @@ class RobotEditor:
         if self.path != Path(name_or_path):
             raise InputError(
                 f"{name_or_path} is a preset, which stays as it is. Make your own copy with "
-                f"`elastiq init my_robot.toml --preset {self.path.stem}`, and calibrate that."
+                f"`elastiq init my_robot.toml --preset {self.path.stem}`, and use that."
             )
         self.robot = parse_robot(self.text(), self.path, check_poses=False)
         self.backup: Path | None = None
@@ -96,7 +96,10 @@ def _edit(text: str, changes: Changes) -> str:
     for (section, name, key), value in changes.items():
         document: Any = tomlkit.parse(text)
         if name in document.get(section, {}):
-            document[section][name][key] = value
+            if value is None:
+                del document[section][name][key]
+            else:
+                document[section][name][key] = value
             text = document.as_string()
         elif isinstance(document.get(section), InlineTable):
             document[section][name] = tomlkit.inline_table().add(key, value)

@@ -18,6 +18,7 @@ COMMANDS = {
     "calibrate": "Calibrate servos step by step, or fit a robot to measurements.",
     "serve": "Run the controller.",
     "send": "Stream a job to a running controller, or open a prompt.",
+    "teach": "Jog the robot by keyboard, and save poses and frames by name.",
     "check": "Run a job offline: its duration, or the first bad line.",
     "view": "Show and drive the robot in a browser.",
     "release": "Turn every servo off at once.",

@@ -12,10 +12,11 @@ import typer
 from elastiq.cli.options import PositionUnit
 from elastiq.client import Client
 from elastiq.client.animations import is_animation, send_animation
-from elastiq.client.jobs import JobLine, require_live, send_job
+from elastiq.client.jobs import require_live, send_job
 from elastiq.client.prompt import readable, run_lines, run_prompt
 from elastiq.client.transport import DEFAULT_ADDRESS
 from elastiq.errors import ElastiqError, InputError
+from elastiq.programs.lines import JobLine
 
 INTERRUPTED = 130
 
@@ -79,8 +80,9 @@ def _send_with_progress(client: Client, job: Path) -> None:
 
         def show(line: JobLine, answer: list[str]) -> None:
             nonlocal sent
-            bar.update(line.bytes_read - sent)
-            sent = line.bytes_read
+            if line.path == job and line.bytes_read > sent:  # not in a call, or on a second lap
+                bar.update(line.bytes_read - sent)
+                sent = line.bytes_read
             for text in readable(answer):
                 print(f"\nline {line.number}: {text}" if sys.stderr.isatty() else f"line {line.number}: {text}")
 

@@ -9,14 +9,14 @@ from types import TracebackType
 from typing import Literal, Self
 
 from elastiq.client.connection import Connection
-from elastiq.client.errors import RobotStopped, WaitTimeout
+from elastiq.client.errors import LinkLost, RobotStopped, WaitTimeout
 from elastiq.client.keys import keys_of
 from elastiq.client.transport import DEFAULT_ADDRESS, open_transport
 from elastiq.errors import InputError
 from elastiq.gcode.blocks import AXES, without_label
 from elastiq.gcode.framing import Realtime
 from elastiq.gcode.numbering import sets_line_number
-from elastiq.gcode.reports import POSE_SCALE, WIRE_PER_SI, RobotInfo, Status
+from elastiq.gcode.reports import POSE_SCALE, WIRE_PER_SI, Fields, RobotInfo, Status, decode_info, split_report
 from elastiq.gcode.text import code_of, escape_name, index_of_name
 
 Point = Iterable[float | None]  # x, y, z, and optionally roll, pitch, yaw; an angle that is None is left out
@@ -135,6 +135,10 @@ class Client:
         """A relative move that `cancel_jog` can end, and whose refusal latches no alarm."""
         self._command(f"$J=G21G91G153{self._targets(step, limb)}{_feed(speed)}")
 
+    def jog_joints(self, steps: Mapping[str, float], duration: float = 0.0) -> None:
+        """As `jog`, for joints and plain servos."""
+        self._command(f"$JOG={self._joints(steps)}@{_digits(duration)}")
+
     def stream(self, target: Targets, limb: str | None = None, slide: bool = False) -> None:
         """Head for this target in place of the last. Keep calling it: after a short silence the robot stops.
 
@@ -157,6 +161,24 @@ class Client:
         points = (_on_wire(point, (3, 6)) for point in (origin, on_x, in_plane))
         words = "".join(axis + _digits(point[axis]) for point in points for axis in "XYZ")
         return self._command(f"$FRAME=P{int(number)}L{index + 1}{words}")
+
+    def run(self, program: str) -> None:
+        """Check a program that the robot keeps, and start it from park. It goes on if this client leaves."""
+        self._command(f"$RUN={escape_name(program)}")
+
+    def programs(self) -> list[str]:
+        return self.ask("$PROGRAMS", "PROGRAMS")["names"]
+
+    def reload_names(self) -> None:
+        """Have the service take up the poses and the names of frames that its robot file now holds."""
+        self._connection.info = decode_info(self.ask("$RELOAD", "ROBOT"))
+
+    def ask(self, question: str, tag: str) -> Fields:
+        """The fields of the report that answers a `$` question."""
+        reports = dict(filter(None, map(split_report, self._connection.command(question))))
+        if tag not in reports:
+            raise LinkLost("the service's answer was damaged. Check the cable, and try again.")
+        return reports[tag]
 
     def send(self, line: str) -> list[str]:
         """Run one line of the protocol, in its own units, and return the lines of its answer."""

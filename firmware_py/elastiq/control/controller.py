@@ -7,10 +7,11 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from elastiq.arrays import Floats
+from elastiq.control.inputs import Inputs
 from elastiq.control.jobs import Alarm
 from elastiq.control.playback import Playback
 from elastiq.control.remote import RemoteLoop
-from elastiq.control.status import SixNumbers, Status, status_of
+from elastiq.control.status import Progress, SixNumbers, Status, status_of
 from elastiq.control.store import Offsets, Store
 from elastiq.control.supervisor import Planned, Supervisor
 from elastiq.errors import InputError
@@ -25,6 +26,7 @@ from elastiq.motion.trajectory import BODY_COLUMNS
 from elastiq.realtime import mailbox as words
 from elastiq.realtime.machine import Machine
 from elastiq.realtime.states import TRANSITIONS, Cause, Event, State
+from elastiq.robot.load import load_robot
 from elastiq.robot.model import Robot
 
 log = logging.getLogger(__name__)
@@ -48,12 +50,15 @@ class Controller(Supervisor):
         clock: Callable[[], float],
         store: Store | None = None,
         simulated: bool = False,
+        inputs: Inputs | None = None,
     ) -> None:
         if touching := planner.scene.contact_at(planner.park):
             raise InputError(f"{robot.path}: at poses.park, {touching}.")
         super().__init__(robot, RemoteLoop(machine.mailbox), clock)
         self.planner, self.simulated, self.period_s = planner, simulated, machine.period_s
         self.store, self.override_percent = store or Store(robot), 100
+        self.inputs = inputs or Inputs(dict.fromkeys(robot.inputs, bool))
+        self.progress: Progress | None = None
         self.busy_until = -math.inf  # the robot is at rest in the middle of a job, which is not idleness
         self._idle_release_s = robot.safety.idle_release_s
         self._aimer, self._forecast = Aimer(robot, planner), Forecast(robot, self.period_s)
@@ -70,6 +75,8 @@ class Controller(Supervisor):
         now, loop, driver, safety = self.clock(), self.loop, self.jobs.driver, self.robot.safety
         silent_s, self._polled_at = now - self._polled_at, now
         self._take_news()
+        if self.robot.inputs:
+            self.inputs.poll(now)
         if driver is not None and driver.under_way and driver.ended is None:
             if silent_s > LONG_SILENCE_S and (loop.snapshot.enabled or driver.waiting):
                 self.halt(Cause.STALLED, f"the service stood still for {silent_s:.1f} s in the middle of a job")
@@ -114,7 +121,20 @@ class Controller(Supervisor):
     # Where the robot is, and where it will be.
 
     def status(self) -> Status:
-        return status_of(self.robot, self.planner, self.loop, self.period_s)
+        status = status_of(self.robot, self.planner, self.loop, self.period_s)
+        return status if self.progress is None else status._replace(at_rest=False)
+
+    @property
+    def is_enabled(self) -> bool:
+        """Once what is queued has run."""
+        return self.loop.state not in (State.OFF, State.PARKING)
+
+    @property
+    def is_parked(self) -> bool:
+        """Likewise: holding at park, or released there."""
+        if self.loop.state is State.OFF:
+            return not self.loop.snapshot.away_from_park
+        return self.robot.is_at_park(self.planned_joints())
 
     def planned(self, limb: int) -> SixNumbers:
         xyz, rpy = self.queue_end().tips[limb]
@@ -239,6 +259,22 @@ class Controller(Supervisor):
             raise Refused(Refusal.LOCKED, f"the robot's state cannot be stored. {error}") from None
         finally:
             self._polled_at = self.clock()
+
+    def reload_names(self) -> None:
+        """The poses and frames that the robot file now names. All else in it waits for a restart."""
+        robot = self.robot
+        if self.progress is not None:
+            raise Refused(Refusal.BUSY, "a program that was checked with the old poses is running; wait for it")
+        try:
+            changed = self.aside(lambda: load_robot(robot.path))
+        except InputError as error:
+            raise Refused(Refusal.UNSUPPORTED, str(error).rstrip(".")) from None
+        if changed.joint_names != robot.joint_names or changed.geometry_sum != robot.geometry_sum:
+            raise Refused(Refusal.UNSUPPORTED, "the file's lengths, limits or park have changed; restart the service")
+        robot.poses.clear()
+        robot.poses.update(changed.poses)
+        robot.frames.clear()
+        robot.frames.update(changed.frames)
 
     def set_idle_release(self, seconds: float | None) -> None:
         """In place of the robot file's `idle_release_s`, counted from now."""

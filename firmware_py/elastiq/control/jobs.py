@@ -109,6 +109,16 @@ class Jobs:
             return False
         return moving or (driver.waiting > 0 and driver.ended is None)
 
+    def is_in_use(self, now: float) -> bool:
+        """Whether some host has lines to run, or may only be between two."""
+        return any(job.waiting for job in self._jobs if job is self.driver or job.absent) or self._between_lines(now)
+
+    def _between_lines(self, now: float) -> bool:
+        driver = self.driver
+        if driver is None or driver.absent or driver.ended:
+            return False
+        return driver.under_way and now < self.driven_at + HANDOVER_S
+
     def take_turn(self, job: Job, moving: bool, now: float) -> bool:
         """False if it must wait a little. Raises Refused while another host drives."""
         driver = self.driver
@@ -117,7 +127,7 @@ class Jobs:
                 raise Refused(Refusal.BUSY, "another link is driving the robot; wait for it, or stop it")
             if driver.absent and driver.waiting:
                 return False
-            if not (driver.absent or driver.ended) and driver.under_way and now < self.driven_at + HANDOVER_S:
+            if self._between_lines(now):
                 return False
         if driver is not job:
             job.heard_at = now  # the wait for its turn is not its silence

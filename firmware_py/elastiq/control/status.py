@@ -15,6 +15,13 @@ from elastiq.robot.model import Robot
 SixNumbers = tuple[float, float, float, float, float, float]  # x, y, z, roll, pitch, yaw
 
 
+class Progress(NamedTuple):
+    """Of a stored program."""
+
+    name: str
+    line: int  # the last of its own file that was taken up; moves are planned a second ahead
+
+
 class Status(NamedTuple):
     state: State
     at_rest: bool  # nothing moves and nothing is queued

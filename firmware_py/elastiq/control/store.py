@@ -1,5 +1,6 @@
 """What must outlast a restart or a power cut: the work offsets, and whether the servos were last released at park."""
 
+import contextlib
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,6 +13,9 @@ from elastiq.robot.model import Robot
 
 FORMAT = 1
 MAX_BYTES = 2**20
+BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+# How the last service stands: one of these, or else the boot in which it was running.
+_UNUSED, _ENDED = "", "ended"
 
 # In metres and radians: x, y, z, and what is added to the tool's roll, pitch and yaw. A frame that is turned or tilted
 # has three more, which are its own roll, pitch and yaw.
@@ -22,6 +26,7 @@ Offsets = Mapping[tuple[int, int], Offset]  # by limb, and by number from 1
 class _Content(msgspec.Struct, forbid_unknown_fields=True):
     parked: bool
     work_offsets: dict[str, dict[int, Offset]]
+    life: str = _UNUSED
 
 
 class _File(msgspec.Struct):
@@ -35,10 +40,23 @@ class Store:
 
     def __init__(self, robot: Robot, path: Path | None = None) -> None:
         self._limbs, self._path = [limb.name for limb in robot.limbs], path
-        self.parked = True
+        self.parked, self._life = True, _UNUSED
         self.work_offsets: Offsets = {}
         if path is not None and (path.is_symlink() or path.exists()):
             self._load(path)
+        self._boot = BOOT_ID.read_text().strip() if path is not None and BOOT_ID.exists() else "this boot"
+        # Why the robot may not start by itself. A power cut is no crash: it is how most robots are switched off.
+        self.doubt = {
+            _UNUSED: "the stored state does not show that the robot was ever parked",
+            self._boot: "the service has crashed since it last started",
+        }.get(self._life)
+        self._life = self._life and self._boot
+
+    def note_clean_end(self) -> None:
+        if self._life:
+            self._life = _ENDED
+            with contextlib.suppress(InputError):  # then it counts as a crash
+                self.save(self.parked, self.work_offsets)
 
     def save(self, parked: bool, work_offsets: Offsets) -> None:
         """Raises InputError, with nothing changed, unless the new state has reached the disk."""
@@ -46,7 +64,8 @@ class Store:
             by_name: dict[str, dict[int, Offset]] = {}
             for (limb, number), offset in work_offsets.items():
                 by_name.setdefault(self._limbs[limb], {})[number] = offset
-            state = msgspec.json.encode(_Content(parked, by_name))
+            self._life = self._life or (_UNUSED if parked else self._boot)
+            state = msgspec.json.encode(_Content(parked, by_name, self._life))
             write_atomically(self._path, msgspec.json.encode(_File(FORMAT, zlib.crc32(state), msgspec.Raw(state))))
         self.parked, self.work_offsets = parked, work_offsets
 
@@ -68,7 +87,7 @@ class Store:
                 f"{path}: it has work offsets for the limb {min(strangers)!r}, which this robot lacks. "
                 f"Give this robot a --state folder of its own, or {mend}."
             )
-        self.parked = content.parked
+        self.parked, self._life = content.parked, content.life
         self.work_offsets = {
             (self._limbs.index(name), number): offset
             for name, offsets in content.work_offsets.items()

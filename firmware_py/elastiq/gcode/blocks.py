@@ -23,6 +23,7 @@ _GROUPS = {
     "dwell": "G4",
     "power": "M17 M18 M84",
     "servo": "M280",
+    "input": "M66 M226",
     "finish": "M400",
     "end": "M0 M2 M30",
     "spindle": "M3 M4 M5",
@@ -37,7 +38,7 @@ _GROUP_OF |= {code: code for code in _HARMLESS.split()}
 _AXIS_OF = {letter: axis for axis, letter in enumerate(AXES)}
 _MOVES_AND_MODES = frozenset({"motion", "plane", "units", "distance", "centres", "system", "base_frame"})
 _PATH_LETTERS = frozenset("FIJKR")
-_SAID_ONCE = ("motion", "action", "dwell", "servo")  # a second is another line, whose line end was lost
+_SAID_ONCE = ("motion", "action", "dwell", "servo", "input")  # a second is another line, whose line end was lost
 _MENDS = {
     code: mend
     for codes, mend in {
@@ -46,8 +47,8 @@ _MENDS = {
         "G93 G95": "give feeds in units a minute",
         "G5 G5.1 G5.2": "export curves as lines or arcs",
         "G28.1 G30.1": "home is the robot file's park pose",
-        "M25 M226 M600 M601": "M0 pauses",
-        "M98 M99": "have the CAM program expand its subprograms",
+        "M25 M600 M601": "M0 pauses",
+        "M98 M99 M808": "repeats and calls run in a stored program, or through elastiq send",
     }.items()
     for code in codes.split()
 }

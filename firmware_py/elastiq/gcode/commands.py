@@ -20,9 +20,10 @@ class Kind(Enum):
 
 
 class System(NamedTuple):
-    """A command without arguments, such as `$G` or M114."""
+    """A command that is no move, such as `$G` or M114."""
 
     name: str
+    argument: str = ""
 
 
 class Jog(NamedTuple):
@@ -33,6 +34,11 @@ class Joints(NamedTuple):
     values: dict[str, float]
     seconds: float
     streamed: bool
+
+
+class JointJog(NamedTuple):
+    steps: dict[str, float]
+    seconds: float
 
 
 class Pose(NamedTuple):
@@ -51,10 +57,13 @@ class KeyLine(NamedTuple):
     argument: str
 
 
-Command = Block | System | Jog | Joints | Pose | KeyLine | Frame | Housekeeping
+Command = Block | System | Jog | Joints | JointJog | Pose | KeyLine | Frame | Housekeeping
 
 _KINDS = {
-    **dict.fromkeys(("$", "$$", "$#", "$G", "$I", "$N", "$START", "M105", "M112", "M114", "M115"), Kind.QUERY),
+    **dict.fromkeys(
+        ("$", "$$", "$#", "$G", "$I", "$N", "$START", "$PROGRAMS", "$RELOAD", "M105", "M112", "M114", "M115"),
+        Kind.QUERY,
+    ),
     **dict.fromkeys(("$X", "M999"), Kind.UNLOCK),
     **dict.fromkeys(("$C", "$DEFAULTS"), Kind.SETTING),
     **dict.fromkeys(("$H", "$SLP"), Kind.PROGRAM),
@@ -118,6 +127,11 @@ def _parse_system(text: str) -> tuple[Command, Kind]:
     if name == "$MOVE":
         joints, seconds = _split_seconds(argument)
         return Joints(_parse_joints(joints), seconds, streamed=False), Kind.PROGRAM
+    if name == "$JOG":
+        joints, seconds = _split_seconds(argument)
+        return JointJog(_parse_joints(joints), seconds), Kind.LIVE
+    if name in ("$RUN", "$USE"):
+        return System(name, unescape(argument)), Kind.PROGRAM
     if name == "$POSE":
         pose, seconds = _split_seconds(argument)
         return Pose(unescape(pose), seconds), Kind.PROGRAM

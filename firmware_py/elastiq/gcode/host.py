@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Generator
+from typing import Protocol
 
 from elastiq.control.controller import Controller
-from elastiq.control.jobs import Alarm
+from elastiq.control.jobs import Alarm, Job
 from elastiq.gcode import queries, replies
 from elastiq.gcode.blocks import Block
 from elastiq.gcode.commands import Command, Kind, System, ends_program, kind_of_unparsed, only_waits, parse
@@ -13,6 +14,7 @@ from elastiq.gcode.mends import rejection_of
 from elastiq.gcode.numbering import Damaged, LineNumbers, Repeated, ends_as_a_frame
 from elastiq.gcode.prompts import Prompts, says_continue
 from elastiq.gcode.rejection import Code, Rejected
+from elastiq.gcode.reports import encode_programs
 from elastiq.gcode.text import code_of
 from elastiq.motion.moves import Refused
 
@@ -31,24 +33,40 @@ _NOT_WHOLE = {
 }
 
 
+class Programs(Protocol):
+    """The programs that the robot keeps: see `programs/stored.py`."""
+
+    @property
+    def is_busy(self) -> bool: ...
+    def step(self) -> bool: ...
+    def names(self) -> list[str]: ...
+    def runs_for(self, job: Job) -> bool: ...
+    def start(self, name: str, caller: Job) -> Steps: ...
+    def check(self, name: str, interpreter: Interpreter, job: Job) -> Steps: ...
+
+
 class Hosts:
     """All that are connected, and those that have left lines to run."""
 
-    def __init__(self, controller: Controller) -> None:
-        self.controller, self.info = controller, queries.describe(controller)
+    def __init__(self, controller: Controller, programs: Programs) -> None:
+        self.controller, self.programs, self.info = controller, programs, queries.describe(controller)
         self.all: list[Host] = []
         self.waiting_bytes = 0
+
+    @property
+    def has_work(self) -> bool:
+        return self.waiting_bytes > 0 or self.programs.is_busy
 
     def work(self) -> bool:
         """Run lines until all have to wait. True if it only stopped so that the links can be read."""
         clock = self.controller.clock
         slice_end = clock() + SLICE_S
-        while (ready := any([host.step() for host in self.all[:]])) and self.waiting_bytes:  # noqa: C419
+        while (ready := any([*[host.step() for host in self.all[:]], self.programs.step()])) and self.has_work:
             if clock() >= slice_end:
                 break
         for host in self.all:
             host.announce_alarm()
-        return ready and self.waiting_bytes > 0
+        return ready and self.has_work
 
 
 class Host:
@@ -204,7 +222,11 @@ class Host:
         if name == "$C":
             return replies.lines([replies.message("Enabled" if self._interpreter.toggle_dry_run() else "Disabled")])
         interpreter = self._interpreter.dry_run or self._interpreter
-        if interpreter is not self._interpreter:
+        if name == "$PROGRAMS":
+            return replies.lines([encode_programs(self._hosts.programs.names())])
+        if isinstance(command, System) and name == "$RUN" and interpreter is not self._interpreter:
+            yield from self._hosts.programs.check(command.argument, interpreter, job)
+        elif interpreter is not self._interpreter:
             steps = interpreter.rehearse(command)
             while controller.aside(lambda: next(steps, None)) is not None:
                 yield Wait.NOTHING
@@ -220,6 +242,8 @@ class Host:
                     raise  # or else the key was let go while its jog was being planned, which is no error
         if not (name or interpreter.notes):
             return b""
+        if name == "$RELOAD":
+            self._hosts.info = queries.describe(controller)
         notes, interpreter.notes = interpreter.notes, []
         printer_host = self._marlin and not self._numbers.uses_crc
         answer = queries.answer(name, interpreter, job, self._hosts.info, printer_host)
@@ -227,7 +251,10 @@ class Host:
 
     def _drive(self, command: Command, kind: Kind, name: str) -> Steps:
         """Run a command as part of the job. Whenever it has waited, it goes on only if no stop has come meanwhile."""
-        job, controller, steps = self.job, self._controller, self._interpreter.run(command)
+        job, controller = self.job, self._controller
+        while kind is Kind.PROGRAM and self._hosts.programs.runs_for(job):
+            yield Wait.ROBOT
+        steps = self._start(command) if name == "$RUN" else self._interpreter.run(command)
         if job.overtaken:
             raise Rejected(Code.LOCKED, STOPPED)
         if kind is Kind.UNLOCK or name == "$H":
@@ -251,8 +278,15 @@ class Host:
             elif (wait := next(steps, None)) is None:
                 job.under_way &= not ends_program(command)
                 return
-            elif wait is Wait.ROBOT:
+            elif wait is not Wait.TURN:
                 if self._gone and job.waiting == 1 and only_waits(command):  # for nobody, and before nothing
                     return
                 yield wait
         raise Rejected(Code.LOCKED, STOPPED)
+
+    def _start(self, command: Command) -> Steps:
+        assert isinstance(command, System)
+        yield Wait.TURN
+        while not self._controller.loop.at_rest:
+            yield Wait.ROBOT
+        yield from self._hosts.programs.start(command.argument, self.job)

@@ -9,7 +9,7 @@ from elastiq.arrays import Floats
 from elastiq.control.controller import Controller
 from elastiq.control.virtual import VirtualController
 from elastiq.gcode.blocks import Block, whole
-from elastiq.gcode.commands import Command, Frame, Jog, Joints, KeyLine, Pose, ends_program
+from elastiq.gcode.commands import Command, Frame, Jog, JointJog, Joints, KeyLine, Pose, ends_program
 from elastiq.gcode.homing import WayHome
 from elastiq.gcode.housekeeping import Housekeeping
 from elastiq.gcode.keys import KeyTable
@@ -18,6 +18,7 @@ from elastiq.gcode.modes import Coordinates, Modes, only_words
 from elastiq.gcode.rejection import Code, Rejected
 from elastiq.gcode.text import index_of_name
 from elastiq.gcode.timing import dwell_s, wait_s
+from elastiq.gcode.waits import InputWait, input_wait
 from elastiq.gcode.words import STREAMS
 from elastiq.motion.moves import JointMove, Line, Move, PoseMove, Refusal, Refused
 from elastiq.realtime.states import State
@@ -80,6 +81,8 @@ class Interpreter:
                 yield from self._jog(command.block)
             elif isinstance(command, Joints):
                 yield from self._move_joints(command)
+            elif isinstance(command, JointJog):
+                yield from self._jog_joints(command)
             elif isinstance(command, Pose):
                 poses = list(self.controller.robot.poses)
                 yield from self._submit(PoseMove(poses[index_of_name(command.name, poses, "pose")], command.seconds))
@@ -91,11 +94,15 @@ class Interpreter:
                 yield from self._take_keys(command)
             elif isinstance(command, Housekeeping):
                 self._keep_house(command)
+            elif command.name == "$USE":
+                frames = self.controller.robot.frames
+                name = list(frames)[index_of_name(command.argument, list(frames), "frame")]
+                self.modes = self.modes._replace(system=frames[name])
             else:
                 yield from self._run_system(command.name)
         except Refused as refusal:
             rejection = self.controller.aside(partial(rejection_of, refusal))  # its advice can take a search
-            if isinstance(command, Jog) and refusal.kind is Refusal.TARGET:
+            if isinstance(command, Jog | JointJog) and refusal.kind is Refusal.TARGET:
                 raise Rejected(Code.JOG_TARGET, str(rejection)) from None
             raise rejection from None
 
@@ -118,6 +125,8 @@ class Interpreter:
             yield from self._enable(confirmed=False)
             yield from self._submit(PoseMove("park"))
             yield from self._until(self._at_rest)
+        elif name == "$RELOAD":
+            self.controller.reload_names()
         elif name == "$SLP":
             yield Wait.TURN
             yield from self._until(self._at_rest)
@@ -125,6 +134,9 @@ class Interpreter:
             yield from self._until(self._at_rest)
 
     def _run_block(self, block: Block) -> Steps:
+        if "input" in block.codes:
+            yield from self._await_input(input_wait(block, self.controller.robot))
+            return
         codes, modes = block.codes, self.modes.after(block)
         action = codes.get("action")
         if block.axes and None not in block.axes and action != "G10":
@@ -254,12 +266,20 @@ class Interpreter:
         if block.codes.get("base_frame") == "G53":
             modes = modes._replace(distance="G90")
         yield Wait.TURN
-        yield from self._until(lambda: self.controller.accepts_moves and not self.controller.has_enough_queued)
+        yield from self._until(self._accepts_jog)
         self.last_move = move = Line(self.coordinates.targets(block, modes), modes.feed())
         if not (self.jogs_to_edge and modes.distance == "G91"):
             self.controller.submit(move, jog=True)
         elif cause := self.controller.jog_to_edge(move):
             self.notes.append(f"the jog stops at the edge: {cause}")
+
+    def _jog_joints(self, command: JointJog) -> Steps:
+        steps = dict(self._joint_value(name, step) for name, step in command.steps.items())
+        yield Wait.TURN
+        yield from self._until(self._accepts_jog)
+        start = self.controller.planned_joints()
+        move = JointMove({joint: start[joint] + step for joint, step in steps.items()}, command.seconds)
+        self.controller.submit(move, jog=True)
 
     def _move_joints(self, command: Joints) -> Steps:
         values = dict(self._joint_value(name, value) for name, value in command.values.items())
@@ -304,6 +324,19 @@ class Interpreter:
         end = self.controller.busy_until = self.controller.clock() + seconds
         yield from self._until(lambda: self.controller.clock() >= end)
 
+    def _await_input(self, wait: InputWait) -> Steps:
+        controller = self.controller
+        yield from self._until(self._at_rest)
+        if isinstance(controller, VirtualController):
+            self.tell("waits on inputs were taken to end at once")
+            return
+        happened, give_up_at = wait.watch(controller.inputs), controller.clock() + wait.timeout_s
+        while not happened():
+            controller.busy_until = controller.clock()
+            if controller.busy_until > give_up_at:
+                raise wait.timed_out()
+            yield Wait.ROBOT
+
     def _until(self, ready: Callable[[], Any]) -> Steps:
         while not ready():
             yield Wait.ROBOT
@@ -313,6 +346,9 @@ class Interpreter:
         return (
             controller.accepts_moves and controller.loop.state is not State.JOGGING and not controller.has_enough_queued
         )
+
+    def _accepts_jog(self) -> bool:
+        return self.controller.accepts_moves and not self.controller.has_enough_queued
 
     def _accepts_stream(self) -> bool:
         return self.controller.accepts_stream

@@ -18,7 +18,10 @@ from elastiq.robot.model import Robot
 
 GRBL_BUFFER_BYTES, LIMBS_A_BUFFER = 128, 3
 
-_HELP = "[HLP:$$ $# $G $I $J=line $MOVE=joint:value $POSE=name $TRACK=joint:value $DEFAULTS $SLP $C $X $H ~ ! ? ctrl-x]"
+_HELP = (
+    "[HLP:$$ $# $G $I $J=line $MOVE=joint:value $POSE=name $TRACK=joint:value "
+    "$JOG=joint:step $USE=frame $RUN=program $PROGRAMS $RELOAD $DEFAULTS $SLP $C $X $H ~ ! ? ctrl-x]"
+)
 
 
 def describe(controller: Controller) -> RobotInfo:
@@ -59,7 +62,7 @@ def grbl_status(interpreter: Interpreter, job: Job, unread_bytes: int) -> str:
 
 def full_status(interpreter: Interpreter, job: Job, info: RobotInfo, stops_heard: tuple[int, ...]) -> str:
     controller = interpreter.controller
-    status, alarm = controller.status(), controller.alarm_for(job)
+    status, alarm, progress = controller.status(), controller.alarm_for(job), controller.progress
     report = Status(
         state=_state(interpreter, status, alarm),
         activity=_activity(status),
@@ -75,6 +78,9 @@ def full_status(interpreter: Interpreter, job: Job, info: RobotInfo, stops_heard
         lines_waiting=job.waiting,
         segments_queued=controller.loop.queued_segments,
         stops_heard=stops_heard,
+        program=progress.name if progress else None,
+        program_line=progress.line if progress else 0,
+        inputs_on=tuple(name for name, on in controller.inputs.on.items() if on),
         played_s=controller.playback.played_s if controller.playback else None,
     )
     return encode_status(report, info)
@@ -97,6 +103,8 @@ def answer(name: str, interpreter: Interpreter, job: Job, info: RobotInfo, print
             lines = [version, f"[OPT:,{MOVES_AHEAD},{_buffer_bytes(controller.robot)}]"]
             alarm = controller.alarm or job.ended
             return [*lines, encode_info(info), *([message(alarm.reason)] if alarm else [])]
+        case "$RELOAD":
+            return [encode_info(info)]
         case "$START":
             return [_start(controller)]
         case "M114":
@@ -156,7 +164,7 @@ def _offsets(interpreter: Interpreter) -> list[str]:
 
 
 def _start(controller: Controller) -> str:
-    point, enabled = controller.queue_end().point, controller.loop.state not in (State.OFF, State.PARKING)
+    point, enabled = controller.queue_end().point, controller.is_enabled
     away, offsets = controller.loop.snapshot.away_from_park, controller.store.work_offsets
     geometry = controller.robot.geometry_sum
     return encode_start(Start(tuple(point.tolist()), enabled, away, controller.override_percent, offsets, geometry))

@@ -50,6 +50,9 @@ class Status(NamedTuple):
     lines_waiting: int  # from this link, not yet answered
     segments_queued: int  # the short pieces into which moves are planned
     stops_heard: tuple[int, ...]  # how many of each kind in CONFIRMED have come from this link
+    program: str | None  # the stored program that is running
+    program_line: int  # the last line of its file that was taken up, a second or so ahead of the robot
+    inputs_on: tuple[str, ...]
     played_s: float | None = None  # how far keyframes have got, from when they are queued until they end
 
 
@@ -93,6 +96,10 @@ def encode_status(status: Status, info: RobotInfo) -> str:
         "queue": str(status.segments_queued),
         "heard": ",".join(map(str, status.stops_heard)),
     }
+    if status.program is not None:
+        fields["program"] = f"{escape_name(status.program)},{status.program_line}"
+    if status.inputs_on:
+        fields["inputs"] = _names(status.inputs_on)
     if status.played_s is not None:
         fields["played"] = f"{status.played_s:.3f}"
     return _encode("STATE", fields)
@@ -115,8 +122,15 @@ def decode_status(fields: Fields, info: RobotInfo) -> Status:
         lines_waiting=int(fields["lines"][0]),
         segments_queued=int(fields["queue"][0]),
         stops_heard=tuple(map(int, fields["heard"])),
+        program=fields["program"][0] if "program" in fields else None,
+        program_line=int(fields["program"][1]) if "program" in fields else 0,
+        inputs_on=tuple(fields.get("inputs", ())),
         played_s=float(fields["played"][0]) if "played" in fields else None,
     )
+
+
+def encode_programs(names: Iterable[str]) -> str:
+    return _encode("PROGRAMS", {"names": _names(names)})
 
 
 def encode_start(start: Start) -> str:

@@ -92,7 +92,8 @@ def index_of_name(name: str, names: Sequence[str], what: str) -> int:
     for index, known in enumerate(names):
         if known.casefold() == name.casefold():
             return index
-    raise Rejected(Code.UNSUPPORTED, f"there is no {what} '{name[:64].lower()}'; choose from {', '.join(names)}")
+    choices = f"choose from {', '.join(names)}" if names else "the robot file names none"
+    raise Rejected(Code.UNSUPPORTED, f"there is no {what} '{name[:64].lower()}'; {choices}")
 
 
 def _percent_encoded(match: re.Match[str]) -> str:

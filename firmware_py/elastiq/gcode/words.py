@@ -8,14 +8,14 @@ MAX_TOOL = 255  # as in Grbl
 STREAMS = ("G102", "G102.1")  # the second slides where the first is refused
 
 _TAKERS = {
-    "P": frozenset({"G4", "G10", "G64", "M17", "M280"}),
-    "Q": frozenset({"G64"}),
+    "P": frozenset({"G4", "G10", "G64", "M17", "M66", "M226", "M280"}),
+    "Q": frozenset({"G64", "M66"}),
     "H": frozenset({"G43", "G49"}),
-    "S": frozenset({"G4", "M3", "M4", "M5", "M18", "M84", "M280"}),
+    "S": frozenset({"G4", "M3", "M4", "M5", "M18", "M84", "M226", "M280"}),
     "T": frozenset({"G43", "M6", "M280"}),
 }
 # Beside a code of these groups, a spare S or T was meant for that code, in some other dialect.
-_COMMANDS = frozenset({"action", "dwell", "power", "servo", "finish", "end", "alone"})
+_COMMANDS = frozenset({"action", "dwell", "power", "servo", "input", "finish", "end", "alone"})
 _TOOL_CODES = frozenset({"G43", "M3", "M4", "M5", "M6"})
 
 
@@ -23,6 +23,8 @@ def check_words(codes: Mapping[str, str], values: Mapping[str, float], has_axes:
     """`codes` are by group."""
     if "alone" in codes and (len(codes) > 1 or values or has_axes):
         raise Rejected(Code.CONFLICT, f"{codes['alone']} needs a line to itself")
+    if "input" in codes and (len(codes) > 1 or has_axes or "E" in values):
+        raise Rejected(Code.CONFLICT, f"{codes['input']} waits on a switch, and needs a line to itself")
     if "dwell" in codes:
         _check_dwell(codes, values, has_axes)
     for letter in _TAKERS:

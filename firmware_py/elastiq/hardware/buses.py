@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 from elastiq.errors import ElastiqError
 from elastiq.hardware import locks
 from elastiq.hardware.emulated import EmulatedBus, EmulatedChip
-from elastiq.hardware.pins import EmulatedOutputEnable, OutputEnable
+from elastiq.hardware.pins import EmulatedInputLine, EmulatedOutputEnable, InputLine, OutputEnable
 
 SERVICE_RUNTIME_FOLDER = Path("/run/elastiq")
 HEADER_BUS = 1  # the one on pins 3 and 5 of every Raspberry Pi
@@ -72,6 +72,9 @@ class RealBuses:
     def output_enable(self, gpio_chip: str, line: int, enabled: bool) -> OutputEnable:
         return OutputEnable(gpio_chip, line, enabled)
 
+    def input_line(self, gpio_chip: str, line: int, active_high: bool) -> InputLine:
+        return InputLine(gpio_chip, line, active_high)
+
     def close(self) -> None:
         while self._open:
             self._open.popitem()[1].deinit()
@@ -127,6 +130,9 @@ class EmulatedBuses:
     def output_enable(self, gpio_chip: str, line: int, enabled: bool) -> EmulatedOutputEnable:
         self.pins[line] = EmulatedOutputEnable(enabled)
         return self.pins[line]
+
+    def input_line(self, gpio_chip: str, line: int, active_high: bool) -> EmulatedInputLine:
+        return EmulatedInputLine(self._folder / f"input-{line}" if self._folder else None)
 
     def close(self) -> None:
         pass

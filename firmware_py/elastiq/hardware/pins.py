@@ -1,4 +1,4 @@
-"""The two optional GPIO lines: an emergency-stop switch, and the boards' OE pin."""
+"""The optional GPIO lines."""
 
 from pathlib import Path
 from typing import Any
@@ -53,6 +53,38 @@ class StopInput:
 
     def close(self) -> None:
         self._request.release()
+
+
+class InputLine:
+    """A switch or a sensor. The line is pulled to its inactive level, so a broken wire starts nothing."""
+
+    def __init__(self, gpio_chip: str, line: int, active_high: bool) -> None:
+        gpiod = _gpiod()
+        bias = gpiod.line.Bias.PULL_DOWN if active_high else gpiod.line.Bias.PULL_UP
+        self._line, self._on = line, gpiod.line.Value.ACTIVE if active_high else gpiod.line.Value.INACTIVE
+        self._request = _request(gpio_chip, line, direction=gpiod.line.Direction.INPUT, bias=bias)
+
+    def is_on(self) -> bool:
+        try:
+            return bool(self._request.get_value(self._line) == self._on)
+        except OSError:
+            return False
+
+    def close(self) -> None:
+        self._request.release()
+
+
+class EmulatedInputLine:
+    """It is on while its file exists."""
+
+    def __init__(self, path: Path | None) -> None:
+        self._path = path
+
+    def is_on(self) -> bool:
+        return self._path is not None and self._path.exists()
+
+    def close(self) -> None:
+        pass
 
 
 class OutputEnable:

@@ -23,7 +23,6 @@ from elastiq.robot.model import Robot
 VERIFY_INTERVAL_S = 0.1
 RECOVERY_INTERVAL_S = 0.5
 PARK_SETTLE_S = 0.3  # a servo lags its pulses, and must arrive before they end
-AT_PARK_DEG = 0.5
 SERVOS_HALT_S = 0.1  # without a tick for this long, the servos have come to rest
 LONG_STALL_S = 1.0  # and after this long, nobody expects them to start again
 PLANNER_TIMEOUT_S = 0.5
@@ -224,8 +223,7 @@ class Machine:
 
     def _turn_off(self) -> None:
         if self._enabled:
-            away_deg = self._robot.coupling @ (self.trajectory.point - self._park)[:-BODY_COLUMNS]
-            self._away_from_park = bool(np.abs(away_deg).max() > AT_PARK_DEG)
+            self._away_from_park = not self._robot.is_at_park(self.trajectory.point[:-BODY_COLUMNS])
         self._place(self.trajectory.point)
         self._enabled, self._release_due = 0, True
 

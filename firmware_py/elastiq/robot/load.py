@@ -30,9 +30,23 @@ from elastiq.robot.coupling import Coupling
 from elastiq.robot.geometry import MM_PER_M, read_links, read_obstacle, tree_from_tables, tree_from_urdf, with_tool
 from elastiq.robot.model import BODY, LIMIT_SLACK, Limb, Limit, Robot
 from elastiq.robot.presets import find_robot_file
-from elastiq.robot.wiring import build_servos, check_boards
+from elastiq.robot.starts import read_starts
+from elastiq.robot.wiring import build_servos, check_boards, check_gpio_lines
 
-SECTIONS = ("copies", "joints", "limbs", "links", "boards", "servos", "limits", "obstacles", "poses")
+SECTIONS = (
+    "copies",
+    "joints",
+    "limbs",
+    "links",
+    "boards",
+    "servos",
+    "limits",
+    "obstacles",
+    "poses",
+    "frames",
+    "inputs",
+    "programs",
+)
 URDF_ROUNDING = 0.01  # degrees or mm: a URDF's 1.5707 means 90 degrees
 
 
@@ -83,7 +97,11 @@ def _build(document: Raw, path: Path, check_poses: bool) -> Robot:
         require_known("collision.allow", name, sorted(known), "link or limb")
     if collision.floor_mm is not False and collision.floor_mm is not True:
         obstacles += (Floor(collision.floor_mm / MM_PER_M, press=collision.press_mm / MM_PER_M),)
-    check_boards(boards, safety)
+    check_boards(boards)
+    frames = read_tables(schema.FrameTable, "frames", sections["frames"])
+    inputs = read_tables(schema.InputTable, "inputs", sections["inputs"])
+    check_gpio_lines(boards, safety, inputs)
+    buttons, boot_program = read_starts(read_tables(schema.ProgramTable, "programs", sections["programs"]), inputs)
     servos = build_servos(servo_tables, boards, {joint for chain in chains.values() for joint in chain.joint_names})
     coupling = Coupling(tree, chains, servo_tables)
     for flaw in filter(None, map(tree.flaws.get, coupling.names)):  # a servo may drive a joint that is on no limb
@@ -137,6 +155,10 @@ def _build(document: Raw, path: Path, check_poses: bool) -> Robot:
         safety=safety,
         gcode=gcode,
         collision=collision,
+        frames={name: table.code for name, table in frames.items()},
+        inputs=inputs,
+        buttons=buttons,
+        boot_program=boot_program,
         shapes=shapes,
     )
 

@@ -23,6 +23,7 @@ from elastiq.robot.schema import (
     CollisionSettings,
     GcodeSettings,
     Goal,
+    InputTable,
     Method,
     MotionSettings,
     Relaxation,
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
 __all__ = ["BoardSpec", "Limb", "Limit", "MotionSettings", "Robot", "SafetySettings", "Servo"]
 
 BODY = "body"  # as `collision.allow` calls the parts that no joint moves
+AT_PARK_DEG = 0.5
 LIMIT_SLACK = 1e-9  # SI; a value on a limit survives the change of units
 
 
@@ -139,12 +141,20 @@ class Robot:
     boards: Mapping[str, BoardSpec]
     obstacles: tuple[Obstacle, ...]
     park: Floats
-    poses: Mapping[str, Mapping[int, float]]
+    poses: dict[str, Mapping[int, float]]  # a running service takes up new ones
     motion: MotionSettings
     safety: SafetySettings
     gcode: GcodeSettings
     collision: CollisionSettings
     shapes: Shapes
+    frames: dict[str, str]  # the code of each, such as G55
+    inputs: Mapping[str, InputTable]
+    buttons: Mapping[str, str]  # the program that each input starts
+    boot_program: str | None
+
+    @property
+    def programs_folder(self) -> Path:
+        return self.path.parent / "programs"
 
     @cached_property
     def limits(self) -> tuple[LinearLimit, ...]:
@@ -199,6 +209,9 @@ class Robot:
             return None
         first = int(kept.argmin())
         return self.stated_limits[first].complaint(float(values[first]))
+
+    def is_at_park(self, q: Floats) -> bool:
+        return bool(np.abs(self.coupling @ (q - self.park)).max() <= AT_PARK_DEG)
 
     def pose(self, name: str) -> Floats:
         """Every joint's value in a pose, with those that it leaves out at park."""

@@ -189,6 +189,20 @@ class SafetySettings(Table, frozen=True):
     hold_through_crash: Flag = False
 
 
+class FrameTable(Table, frozen=True):
+    code: Literal["G54", "G55", "G56", "G57", "G58", "G59"]
+
+
+class InputTable(Table, frozen=True):
+    gpio: Gpio
+    active: Literal["low", "high"] = "low"
+
+
+class ProgramTable(Table, frozen=True):
+    button: Text | None = None
+    at_boot: Flag = False
+
+
 class GcodeSettings(Table, frozen=True):
     default_feed_mm_min: Positive | None = None
     dwell_unit: Literal["s", "ms"] | None = None

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from elastiq.robot.checks import BadKey, require_known
 from elastiq.robot.model import Servo
 from elastiq.robot.points import check_points
-from elastiq.robot.schema import BoardSpec, SafetySettings, ServoTable
+from elastiq.robot.schema import BoardSpec, InputTable, SafetySettings, ServoTable
 
 ALL_CALL_ADDRESS = 0x70
 
 
-def check_boards(boards: Mapping[str, BoardSpec], safety: SafetySettings) -> None:
+def check_boards(boards: Mapping[str, BoardSpec]) -> None:
     if not boards:
         raise BadKey("boards", "the robot has no board. Add [boards.main], with bus = 1 and address = 0x40.")
     owners: dict[tuple[int, int], str] = {}
@@ -24,8 +24,17 @@ def check_boards(boards: Mapping[str, BoardSpec], safety: SafetySettings) -> Non
                 f'board "{other}" is also at {board.address:#x} on bus {board.bus}. '
                 "Bridge an address pad on one of them (A0 adds 1), and write its new address.",
             )
-        if safety.stop_gpio is not None and board.output_enable_gpio == safety.stop_gpio:
-            raise BadKey(f"boards.{name}.output_enable_gpio", "safety.stop_gpio uses that line. Choose another.")
+
+
+def check_gpio_lines(boards: Mapping[str, BoardSpec], safety: SafetySettings, inputs: Mapping[str, InputTable]) -> None:
+    """Boards may share a line for OE. Nothing else may."""
+    enables = {board.output_enable_gpio: f"boards.{name}.output_enable_gpio" for name, board in boards.items()}
+    uses = [(safety.stop_gpio, "safety.stop_gpio"), *enables.items()]
+    uses += [(table.gpio, f"inputs.{name}.gpio") for name, table in inputs.items()]
+    users: dict[int, str] = {}
+    for line, key in uses:
+        if line is not None and (other := users.setdefault(line, key)) != key:
+            raise BadKey(key, f"{other} uses that line. Choose another.")
 
 
 def build_servos(

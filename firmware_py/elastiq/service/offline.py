@@ -11,16 +11,18 @@ import numpy as np
 
 from elastiq.arrays import Floats
 from elastiq.client.animations import is_animation, read_animation
-from elastiq.client.jobs import BadLine, JobLine, read_job
 from elastiq.control.virtual import VirtualController
 from elastiq.errors import InputError
-from elastiq.gcode.commands import Command, System, ends_program, parse
+from elastiq.gcode.commands import Command, ends_program
 from elastiq.gcode.interpreter import Interpreter
-from elastiq.gcode.rejection import Code, Rejected
+from elastiq.gcode.rejection import Rejected
 from elastiq.gcode.reports import Start
 from elastiq.motion.moves import Move
 from elastiq.motion.pace import smoothing_warning
 from elastiq.motion.planner import Planner
+from elastiq.programs.flow import read_job
+from elastiq.programs.lines import BadLine, JobLine, read_lines
+from elastiq.programs.rehearsal import Laps, as_stored, command_of, unattended_command
 from elastiq.robot.model import Robot
 from elastiq.robot.surroundings import floor_warning
 from elastiq.service.traced import TracedController
@@ -53,7 +55,8 @@ def check_job(
     Without a `start` the job begins at park, with no work offsets. `trace` is as `open_trace` gives it.
     """
     require_job(path)
-    assumed_on = start is None and (is_animation(path) or not _says_m17(path))
+    is_stored = path.resolve().parent == robot.programs_folder.resolve()
+    assumed_on = start is None and not is_stored and (is_animation(path) or not _says_m17(path))
     controller = _controller(robot, start, assumed_on, trace)
     interpreter, outcome, began = Interpreter(controller), Outcome(controller.period_s), controller.now
     ended_at = 0  # the line of the first M2 or M30
@@ -63,11 +66,7 @@ def check_job(
 
     def run(line: JobLine) -> Command:
         try:
-            command, _ = parse(line.code)
-            if command == System("M112"):
-                raise Rejected(
-                    Code.UNSUPPORTED, "M112 is the emergency stop, and drops the moves before it; end with M2"
-                )
+            command = unattended_command(line) if is_stored else command_of(line)[0]
             for joints in interpreter.rehearse(command):
                 passed_s, outcome.duration_s = controller.now - began - outcome.duration_s, controller.now - began
                 if len(joints):
@@ -75,7 +74,7 @@ def check_job(
                 elif passed_s > controller.period_s / 1000:
                     on_dwell(passed_s)
         except Rejected as rejection:
-            raise BadLine(path, line.number, line.text, str(rejection)) from None
+            raise line.bad(str(rejection)) from None
         if ended_at and interpreter.last_move is not None:
             interpreter.tell(
                 f"moves follow the M2 or M30 of line {ended_at}. They run, though LinuxCNC would stop there"
@@ -87,16 +86,17 @@ def check_job(
         units = {name: robot.joint_unit(index) for index, name in enumerate(robot.joint_names)}
         keys = read_animation(path, units, unit)
         outcome.keys = len(keys.times_s)
-        return (JobLine(0, "", code, 0) for code, _ in keys.lines())
+        return (JobLine(path, 0, "", code, 0) for code, _ in keys.lines())
 
     try:
-        for line in key_lines() if is_animation(path) else read_job(path):
+        lines = key_lines() if is_animation(path) else read_job(path, Laps(interpreter, skips_finite=False))
+        for line in as_stored(path, lines) if is_stored else lines:
             if ends_program(run(line)):
                 ended_at = ended_at or line.number
             outcome.lines += 1
     except BadLine as bad_line:
         outcome.bad_line, outcome.refused_move = bad_line, interpreter.last_move
-    run(JobLine(0, "", "M400", 0))
+    run(JobLine(path, 0, "", "M400", 0))
     outcome.notes += dict.fromkeys(interpreter.notes)
     return outcome
 
@@ -121,5 +121,5 @@ def _controller(robot: Robot, start: Start | None, assumed_on: bool, trace: Text
 
 def _says_m17(path: Path) -> bool:
     with contextlib.suppress(BadLine):  # the check itself will stop there, or sooner
-        return any(_ENABLES.match(line.code) for line in read_job(path))
+        return any(_ENABLES.match(line.code) for line in read_lines(path))
     return False

@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from elastiq.control.controller import Controller
+from elastiq.control.inputs import open_inputs
 from elastiq.control.virtual import warm_up
 from elastiq.errors import ElastiqError
 from elastiq.hardware.bank import BusFault, ServoBank
@@ -57,7 +58,8 @@ class Service:
         bank: ServoBank | None = None,
     ) -> None:
         with contextlib.ExitStack() as opened:
-            self.bank = opened.enter_context(contextlib.closing(bank or open_bank(robot, open_buses(simulate))))
+            buses = open_buses(simulate)
+            self.bank = opened.enter_context(contextlib.closing(bank or open_bank(robot, buses)))
             if not simulate:
                 robot.require_calibrated()
             stop_pressed = None
@@ -70,7 +72,8 @@ class Service:
             self._loop_needs = open_descriptors()
             store = opened.enter_context(open_store(robot, state, simulate))
             self.machine = Machine(robot, self.bank, planner.touches, stop_pressed, away_from_park=not store.parked)
-            self.controller = Controller(robot, planner, self.machine, time.monotonic, store, simulate)
+            inputs = opened.enter_context(open_inputs(robot, buses))
+            self.controller = Controller(robot, planner, self.machine, time.monotonic, store, simulate, inputs)
             self.links = opened.enter_context(contextlib.closing(open_links(self.controller)))
             self._notifier = opened.enter_context(contextlib.closing(Notifier()))
             self._trace = opened.enter_context(open_trace(trace, robot, keep_earlier=True)) if trace else None
@@ -97,6 +100,7 @@ class Service:
                     self._announce(on_ready)
                     self._serve()
                     parked = self._wind_down()
+                    self.controller.store.note_clean_end()
             except BaseException:
                 crashed = True
                 self.controller.reset()

@@ -10,9 +10,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from elastiq.control.controller import Controller
+from elastiq.control.inputs import POLL_S as INPUT_POLL_S
 from elastiq.gcode import replies
 from elastiq.gcode.host import Hosts
 from elastiq.gcode.session import Session
+from elastiq.programs.stored import StoredPrograms
 from elastiq.transports.link import Link
 from elastiq.transports.moment import Moment
 from elastiq.transports.pty import Pty
@@ -39,7 +41,11 @@ class Links:
         serial_may_be_absent: bool = False,
         tcp: Endpoint | None = None,
     ) -> None:
-        self._controller, self.hosts, self.serial_path = controller, Hosts(controller), serial
+        self._controller, self.hosts, self.serial_path = (
+            controller,
+            Hosts(controller, StoredPrograms(controller)),
+            serial,
+        )
         self._links: list[Link] = []
         self._listeners: dict[int, socket.socket] = {}
         self._tcp, self._more_to_run, self._flood_reads = tcp, False, 0
@@ -75,8 +81,10 @@ class Links:
         """One round. It waits for bytes no longer than the robot or a waiting line can."""
         if self._more_to_run:
             wait_s = 0.0
-        elif self.hosts.waiting_bytes or not self._controller.loop.at_rest:
+        elif self.hosts.has_work or not self._controller.loop.at_rest:
             wait_s = min(wait_s, self._controller.period_s / 2)
+        if self._controller.robot.inputs:
+            wait_s = min(wait_s, INPUT_POLL_S)
         flooded = self._read(wait_s) >= FLOOD_BYTES and self._flood_reads < MAX_FLOOD_READS
         self._flood_reads = self._flood_reads + 1 if flooded else 0
         self._more_to_run = flooded or self.hosts.work()

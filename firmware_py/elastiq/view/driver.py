@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from elastiq.client import Client, RobotStopped, TargetRefused
-from elastiq.client.jobs import JobLine, send_job
+from elastiq.client.jobs import send_job
 from elastiq.errors import ElastiqError
+from elastiq.programs.lines import JobLine
 
 SETTLED_SENDS = 8  # an aim is let go once it has been sent this often and the robot is seen not to move
 UNWATCHED_SENDS = 100  # or this often with nobody looking

@@ -1,0 +1,1 @@
+"""G-code files: their lines, their repeats and calls, and those that the robot runs with no host."""

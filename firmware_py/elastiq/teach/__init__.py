@@ -1,0 +1,1 @@
+"""`elastiq teach`: jog by keyboard, and save poses and frames by name."""
