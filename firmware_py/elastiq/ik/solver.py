@@ -35,7 +35,7 @@ AIMS = ("movement", "rest", "limits", "manipulability", "torque", "clearance")
 METHODS = ("hybrid", "elastic", "polynomial")
 RELAXATIONS = ("equilibrium", "gradient", "force", "correction", "piecewise")
 
-_MADE_ONCE = ("_track", "_step", "_find_all", "_diagnosis")  # each depends on the problem
+_MADE_ONCE = ("_track", "_find_all", "_diagnosis")  # each depends on the problem
 
 
 class Solver:
@@ -98,6 +98,7 @@ class Solver:
         self._method: Method | None = None
         self._solve_cold: Shortcut = no_shortcut
         self._solve_warm: Shortcut = no_shortcut
+        self._step: Shortcut = no_shortcut  # a plain attribute is read faster than one that is made `once`
         self._sealed = True
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -205,6 +206,9 @@ class Solver:
             moved = None
         if moved is not None:
             return moved
+        if step is no_shortcut:
+            self._step = self._stepper()
+            return self.step(target, q, max_step)
         target, q = self._target(target), self._start(q)
         ranges, max_step = np.asarray(self._problem.joints), settings.positive("max_step", max_step)
         inside = q.clip(ranges["lower"], ranges["upper"])
@@ -265,8 +269,7 @@ class Solver:
     def _track(self) -> Callable[[Floats, Floats, Floats], int]:
         return track_rows.bind(self.tracker)
 
-    @once
-    def _step(self) -> Shortcut:
+    def _stepper(self) -> Shortcut:
         from elastiq.ik.stepping import stepper
 
         return stepper(self.chain, self._problem, self._collisions.free_rows if self.has_obstacles else None)
@@ -369,6 +372,7 @@ class Solver:
         state = vars(variant)
         state.update(vars(self), _problem=problem, _method=method, **changes)
         state["_solve_cold"], state["_solve_warm"] = method.solve_cold, method.solve_warm
+        state["_step"] = no_shortcut
         for name in _MADE_ONCE:
             state.pop(name, None)
         return variant

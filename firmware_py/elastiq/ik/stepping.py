@@ -1,7 +1,5 @@
 """`Solver.step`. Among obstacles, the way to the new joint values must be free as well as they."""
 
-import functools
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -9,8 +7,9 @@ import numpy as np
 from elastiq.arrays import Floats
 from elastiq.ik.elastic.model import Problem
 from elastiq.ik.elbow import find_elbow
-from elastiq.ik.search.closest import MARGIN, step_once
+from elastiq.ik.problem import GOAL_DIMENSIONS
 from elastiq.ik.search.method import Shortcut, count_answers
+from elastiq.ik.search.steps import Stepper, step_once
 from elastiq.kinematics.chain import Chain
 
 FreeRows = Callable[[Problem, Floats], int]
@@ -21,40 +20,22 @@ _HALVINGS = 6
 
 
 def stepper(chain: Chain, problem: Problem, free_rows: FreeRows | None) -> Shortcut:
-    """With joints to spare, the elbow's range ends just short of straight, on whichever side it is."""
-    anywhere = _stepper(problem, free_rows)
-    if problem.has_branches or (found := find_elbow(chain)) is None:
-        return anywhere
-    elbow, straight = found
+    elbow, straight = (not problem.has_branches and find_elbow(chain)) or (-1, 0.0)
+    rank = min(np.count_nonzero(np.asarray(problem.joints)["span"]), GOAL_DIMENSIONS[problem.goal])
 
-    @functools.lru_cache(maxsize=4)
-    def within(turns: float) -> Shortcut:
-        joints = np.array(problem.joints)
-        joints["lower"][elbow] = max(joints["lower"][elbow], straight + turns * math.tau + MARGIN)
-        joints["upper"][elbow] = min(joints["upper"][elbow], straight + (turns + 1.0) * math.tau - MARGIN)
-        return _stepper(problem.replace(joints=joints), free_rows)
+    def bound(problem: Problem) -> Shortcut:
+        return step_once.bind(Stepper(problem=problem, elbow=elbow, straight=straight, rank=rank))
 
-    def step(target: Floats, q: Floats, max_step: float) -> Floats | None:
-        try:
-            turns = (float(q[elbow]) - straight) // math.tau
-        except (LookupError, ValueError, OverflowError):
-            return None
-        moved = within(turns)(target, q, max_step)
-        return anywhere(target, q, max_step) if moved is None else moved  # it began straight, and may bend either way
-
-    return step
-
-
-def _stepper(problem: Problem, free_rows: FreeRows | None) -> Shortcut:
-    return step_once.bind(problem) if free_rows is None else _CarefulStep(problem, free_rows)
+    return bound(problem) if free_rows is None else _CarefulStep(problem, bound, free_rows)
 
 
 class _CarefulStep:
-    def __init__(self, problem: Problem, free_rows: FreeRows) -> None:
-        self._problem, self._padded, self._free_rows = problem, problem.replace(padding=PADDING_M), free_rows
+    def __init__(self, problem: Problem, bound: Callable[[Problem], Shortcut], free_rows: FreeRows) -> None:
+        self._problem, self._free_rows = problem, free_rows
+        self._step, self._padded_step = bound(problem), bound(problem.replace(padding=PADDING_M))
 
     def __call__(self, target: Floats, q: Floats, max_step: float) -> Floats | None:
-        if (moved := step_once(self._problem, target, q, max_step)) is None:
+        if (moved := self._step(target, q, max_step)) is None:
             return None
         free_rows = self._free_rows(self._problem, np.array([q, moved]))
         if free_rows == 0:  # an obstacle has come onto the chain, and the step backs out of it
@@ -67,7 +48,7 @@ class _CarefulStep:
 
     def _slide(self, target: Floats, q: Floats, max_step: float) -> Floats | None:
         for _ in range(_HALVINGS):
-            moved = step_once(self._padded, target, q, max_step)
+            moved = self._padded_step(target, q, max_step)
             if moved is None or self._free_rows(self._problem, np.array([q, moved])) == 2:
                 return moved
             max_step = 0.5 * float(abs(moved - q).max())

@@ -24,6 +24,7 @@ from elastiq.native import Table, kernel
 
 Symmetric = tuple[float, float, float, float, float, float]  # a 3x3 matrix, as xx xy xz yy yz zz
 Factors = tuple[Vector, Vector]  # L D L^T of one: L's yx, zx and zy, then 1 / D
+Blocks = tuple[Factors, tuple[Vector, Vector, Vector], Factors]  # see `factorise_damped`
 Wrench = tuple[Vector, Vector, float]  # force, torque, and 1 / det(J J^T + c I), which is 1 / manipulability^2
 
 _LEAST_DAMPING = 1e-13  # keeps the system definite, in spite of rounding, where the joints span too few directions
@@ -65,14 +66,14 @@ def _backward(factors: Factors, v: Vector) -> Vector:
 
 
 @kernel(inline=True)
-def solve_damped(problem: Problem, work: Work, offset: Vector, turn: Vector, damping: float) -> Wrench:
-    """Solve (J J^T + c I) w = e, by Cholesky's method on [[A, B], [B^T, C]], in blocks of three."""
+def factorise_damped(problem: Problem, work: Work, damping: float) -> Blocks:
+    """Cholesky's method on J J^T + c I = [[A, B], [B^T, C]], in blocks of three."""
     a = c = damping, 0.0, 0.0, damping, 0.0, damping
-    bx = by = bz = torque = 0.0, 0.0, 0.0
+    bx = by = bz = 0.0, 0.0, 0.0
     for j in range(len(problem.joints)):
         a = _plus_outer(a, work.jacobian[j].linear, 1.0)
     linear_factors = (lower, per) = _factorise(a)
-    offset, stiffness = _forward(lower, offset), per[0] * per[1] * per[2]
+    angular_factors = bx, (1.0, 1.0, 1.0)
     if problem.goal != POSITION:
         for j in range(len(problem.joints)):
             (x, y, z), angular = work.jacobian[j].linear, work.jacobian[j].angular
@@ -81,13 +82,29 @@ def solve_damped(problem: Problem, work: Work, offset: Vector, turn: Vector, dam
         by = subtract(by, scale(bx, lower[0]))  # B becomes L^-1 B, and C its Schur complement
         bz = subtract(subtract(bz, scale(bx, lower[1])), scale(by, lower[2]))
         c = _plus_outer(_plus_outer(_plus_outer(c, bx, -per[0]), by, -per[1]), bz, -per[2])
+        angular_factors = _factorise(c)
+    return linear_factors, (bx, by, bz), angular_factors
+
+
+@kernel(inline=True)
+def substitute(problem: Problem, blocks: Blocks, offset: Vector, turn: Vector) -> tuple[Vector, Vector]:
+    """The force and the torque w for which (J J^T + c I) w = e."""
+    linear_factors, (bx, by, bz), angular_factors = blocks
+    (lower, per), torque = linear_factors, (0.0, 0.0, 0.0)
+    offset = _forward(lower, offset)
+    if problem.goal != POSITION:
         turn = subtract(turn, add(scale(bx, offset[0] * per[0]), scale(by, offset[1] * per[1])))
         turn = subtract(turn, scale(bz, offset[2] * per[2]))
-        angular_factors = _factorise(c)
-        stiffness *= angular_factors[1][0] * angular_factors[1][1] * angular_factors[1][2]
         torque = _backward(angular_factors, _forward(angular_factors[0], turn))
         offset = subtract(offset, (dot(bx, torque), dot(by, torque), dot(bz, torque)))
-    return _backward(linear_factors, offset), torque, stiffness
+    return _backward(linear_factors, offset), torque
+
+
+@kernel(inline=True)
+def solve_damped(problem: Problem, work: Work, offset: Vector, turn: Vector, damping: float) -> Wrench:
+    blocks = (_, linear), _, (_, angular) = factorise_damped(problem, work, damping)
+    force, torque = substitute(problem, blocks, offset, turn)
+    return force, torque, linear[0] * linear[1] * linear[2] * (angular[0] * angular[1] * angular[2])
 
 
 @kernel(inline=True)

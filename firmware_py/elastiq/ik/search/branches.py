@@ -25,11 +25,11 @@ _STRIDE = 0.2  # between looks along a line in joint space
 _MOST_LOOKS = 64  # of those, unless two singularities are near
 _FINEST = 2.0**-12  # of the line, between looks where they are
 _ROUNDING = 1e-12  # of the trace; it stands in for the eigenvalues that are zero all along, as a planar arm's are
-_RIGID = 1e-11  # damping that keeps w above zero where the joints never span the goal
+RIGID = 1e-11  # damping that keeps w above zero where the joints never span the goal
 _RETRIES = 4
 
 
-class _Looks(Struct):
+class Looks(Struct):
     previous: Annotated[Table[Column], MAX_MOVING_JOINTS]
     hinge: Vector  # the previous look's
     overlaps: Annotated[Table[float], 36]
@@ -70,7 +70,7 @@ def _eliminate(m: Table[float], size: int, floor: float) -> None:
 
 
 @kernel(inline=True)
-def _sign_and_strength(looks: _Looks, size: int) -> tuple[bool, float, int]:
+def _sign_and_strength(looks: Looks, size: int) -> tuple[bool, float, int]:
     """Whether the overlaps' determinant is negative, their two least pivots' product, and how many are lost.
 
     A pivot that grows with the floor is lost, and is not one of the least.
@@ -95,7 +95,7 @@ def _sign_and_strength(looks: _Looks, size: int) -> tuple[bool, float, int]:
 
 
 @kernel(inline=True)
-def _compare(problem: Problem, work: Work, looks: _Looks) -> tuple[bool, float, int]:
+def _compare(problem: Problem, work: Work, looks: Looks) -> tuple[bool, float, int]:
     """`_sign_and_strength` of J_previous J^T."""
     m, size = looks.overlaps, 3 if problem.goal == POSITION else 6
     for row in range(size):
@@ -110,12 +110,35 @@ def _compare(problem: Problem, work: Work, looks: _Looks) -> tuple[bool, float, 
 
 
 @kernel(inline=True)
-def _align_hinge(problem: Problem, work: Work, looks: _Looks) -> None:
+def _align_hinge(problem: Problem, work: Work, looks: Looks) -> None:
     """The pitch goal's hinge turns about as the tool passes upright. That is no singularity, and could hide one."""
     if problem.goal == PITCH and abs(work.target.axis[2]) <= VERTICAL and dot(work.hinge, looks.hinge) < 0.0:
         work.hinge = scale(work.hinge, -1.0)
         for j in range(len(problem.joints)):
             work.jacobian[j].angular = scale(work.jacobian[j].angular, -1.0)
+
+
+@kernel(inline=True)
+def remember_look(problem: Problem, work: Work, looks: Looks) -> None:
+    looks.hinge = work.hinge
+    for j in range(len(problem.joints)):
+        previous, column = looks.previous[j], work.jacobian[j]
+        previous.linear, previous.angular = column.linear, column.angular
+
+
+@kernel(inline=True)
+def _is_weak(strength: float, length: float) -> bool:
+    """Whether J could curve through zero and back between two looks this far apart."""
+    return strength < (4.0 * length) ** 4
+
+
+@kernel()
+def surely_on_branch(problem: Problem, work: Work, looks: Looks, length: float) -> bool:
+    """Whether the bodies as they stand, a short way from the remembered look, are plainly on its branch."""
+    fill_jacobian(problem, work)
+    _align_hinge(problem, work, looks)
+    inside_out, strength, _ = _compare(problem, work, looks)
+    return not (inside_out or _is_weak(strength, length))
 
 
 @kernel()
@@ -125,7 +148,7 @@ def _look_along(problem: Problem, work: Work, start: Table[float], inset: float,
     Two crossings in one stride would cancel. So strides are halved, down to `finest`, where J is weak enough to curve
     through zero and back. Where it is too weak to tell, it counts as having crossed.
     """
-    looks, length = scratch(_Looks), math.sqrt(movement(problem, work, start))
+    looks, length = scratch(Looks), math.sqrt(movement(problem, work, start))
     longest = 1.0 / (1 + int(length / _STRIDE) if length < _STRIDE * _MOST_LOOKS else _MOST_LOOKS)
     done, stride, fewest_lost, dipped = 0.0, 0.0, 6, False
     while done < 1.0 - 1e-9:
@@ -139,16 +162,14 @@ def _look_along(problem: Problem, work: Work, start: Table[float], inset: float,
             inside_out, strength, lost = _compare(problem, work, looks)
             if inside_out:
                 return True
-            if stride > finest and strength < (4.0 * stride * length) ** 4:
+            if stride > finest and _is_weak(strength, stride * length):
                 stride *= 0.5
                 continue
             if dipped and lost <= fewest_lost and finest < 1.0:
                 return True
             dipped, fewest_lost = lost > fewest_lost, min(lost, fewest_lost)
-        for j in range(len(problem.joints)):
-            previous, column = looks.previous[j], work.jacobian[j]
-            previous.linear, previous.angular = column.linear, column.angular
-        done, looks.hinge = done + stride, work.hinge
+        remember_look(problem, work, looks)
+        done += stride
         stride = min(2.0 * stride if stride > 0.0 else longest, longest, 1.0 - done)
     return False
 
@@ -180,7 +201,7 @@ def singular_distance(problem: Problem, work: Work, away: Table[float]) -> float
         work.q[k] = value + nudge
         error_at_q(problem, work)
         fill_jacobian(problem, work)
-        stiffness = solve_damped(problem, work, (0.0, 0.0, 0.0), (0.0, 0.0, 0.0), _RIGID)[2]  # 1 / w^2
+        stiffness = solve_damped(problem, work, (0.0, 0.0, 0.0), (0.0, 0.0, 0.0), RIGID)[2]  # 1 / w^2
         work.q[k] = value
         if j < 0:
             here = stiffness

@@ -60,7 +60,7 @@ class Method:
 
     def closest(self, target: Floats, start: Floats) -> tuple[Floats, bool]:
         """The closest pose to a valid target on the branch of `start`, and whether it is an answer."""
-        from elastiq.ik.search.closest import come_closest
+        from elastiq.ik.search.steps import come_closest
 
         q = start.copy()
         return q, come_closest(self.problem, target, q)
