@@ -7,7 +7,8 @@ import numpy as np
 
 from elastiq.arrays import Floats
 from elastiq.errors import InputError
-from elastiq.ik.elastic.model import AXIS, MAX_SUMS, PITCH, POSE, POSITION, Iteration, Problem
+from elastiq.ik.axes import find_arm, find_reach
+from elastiq.ik.elastic.model import AXIS, MAX_SUMS, PITCH, POSE, POSITION, Arm, Iteration, Problem
 from elastiq.ik.limits import LinearLimit
 from elastiq.ik.polynomial.sampling import latin_hypercube
 from elastiq.kinematics.chain import Chain
@@ -54,6 +55,9 @@ def pack_problem(
     if goal != POSITION and len(lower) < GOAL_DIMENSIONS[goal]:
         # With too few joints some gap remains. Where the angle's tolerance is the looser, leave it in the angle.
         per_metre = max(per_metre, min(angle_tolerance / position_tolerance, 100.0 * per_metre))
+    reach = find_reach(chain, goal == POSE)
+    slack_m = position_tolerance + angle_tolerance * math.hypot(*reach.wrist)
+    has_closed_form = goal == POSE and all(span <= math.tau for *_, span, _ in joints)  # else turns differ
     return Problem(
         goal=goal,
         tool_axis=tool_axis,
@@ -64,6 +68,8 @@ def pack_problem(
         turn_weights=np.ones(3) if orientation_weight is None else per_metre * orientation_weight,
         length=length,
         reach=max(chain.reach_m - aside_m, 0.0) + position_tolerance,
+        wrist_reach=reach.replace(length_m=reach.length_m + slack_m),
+        arm=find_arm(chain) if has_closed_form else Arm(),
         mount_count=len(chain.mounts) - 1,
         mounts=chain.mount_table,
         joints=joints,

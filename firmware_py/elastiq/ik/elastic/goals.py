@@ -5,7 +5,18 @@ from typing import Annotated
 
 from elastiq.ik.elastic.model import AXIS, PITCH, POSE, POSITION, Problem, Target, Work
 from elastiq.kinematics.forward import forward_kinematics
-from elastiq.kinematics.quaternion import conjugate, cross, dot, from_rows, multiply, normalise, rotate, scale, subtract
+from elastiq.kinematics.quaternion import (
+    add,
+    conjugate,
+    cross,
+    dot,
+    from_rows,
+    multiply,
+    normalise,
+    rotate,
+    scale,
+    subtract,
+)
 from elastiq.kinematics.tree import Vector
 from elastiq.native import Shapes, Table, kernel
 
@@ -57,6 +68,18 @@ def begin(problem: Problem, work: Work, target: Table[float], start: Table[float
         work.q[j] = start[j]
         valid &= abs(start[j]) <= MAX_MAGNITUDE
     return valid
+
+
+@kernel(inline=True)
+def is_too_far(problem: Problem, target: Target) -> bool:
+    """Whether the target is surely out of reach, whatever the limits."""
+    reach, offset = problem.wrist_reach, subtract(target.position, problem.shoulder)
+    out = subtract(target.position, reach.centre)
+    if problem.goal == POSE:
+        out = add(out, rotate(target.rotation, reach.wrist))
+    up = dot(out, reach.axis)
+    aside = math.sqrt(abs(dot(out, out) - up * up)) - reach.radius_m
+    return dot(offset, offset) > problem.reach**2 or aside * aside + up * up > reach.length_m**2
 
 
 @kernel(inline=True)

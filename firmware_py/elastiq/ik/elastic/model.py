@@ -8,9 +8,10 @@ from elastiq.collision.distances import Contact, Link, Solid
 from elastiq.kinematics.forward import MAX_MOVING_JOINTS, Bodies, Body, Mount
 from elastiq.kinematics.quaternion import Quaternion
 from elastiq.kinematics.tree import Vector
-from elastiq.native import Rows, Struct, Table
+from elastiq.native import Ref, Rows, Struct, Table
 
 POSITION, PITCH, AXIS, POSE = range(4)  # goals
+GENERAL, SPHERICAL, PARALLEL = range(3)  # families of arms
 FEATURES = 7  # numbers that describe a target to the cells
 MAX_SUMS = 64
 MAX_CONSTRAINTS = MAX_SUMS + 16  # the rest are for contacts
@@ -60,6 +61,34 @@ class Split(Struct):
     threshold: float
 
 
+class Reach(Struct):
+    """A point that goes with the tip is never further than `length_m` from a circle about the first joint's axis."""
+
+    centre: Vector
+    axis: Vector
+    radius_m: float
+    wrist: Vector  # the point, in the tip's frame
+    length_m: float
+
+
+class Line(Struct):
+    point: Vector
+    axis: Vector
+
+
+class Arm(Struct):
+    """Six joints that have a closed form, in the base frame and at 0. See `closed_form`."""
+
+    family: int
+    backward: bool  # they are listed from the tip, and solve for the inverse of its motion
+    flaw: float  # how far the axes are from meeting, or from being parallel
+    joints: Table[Line]
+    wrist: Vector
+    across: Vector  # at right angles to the last axis
+    tip: Vector
+    untwist: Quaternion  # the inverse of the tip's rotation
+
+
 class Problem(Struct):
     goal: int
     tool_axis: Vector
@@ -70,6 +99,8 @@ class Problem(Struct):
     length: float  # the chain's, with only part of a long rail
     shoulder: Vector  # no target further than `reach` from here has an answer
     reach: float
+    wrist_reach: Ref[Reach]  # a closer bound, for chains that have one
+    arm: Ref[Arm]
     mount_count: int  # moving joints; `mounts` has one more, for the tip
     mounts: Table[Mount]
     joints: Table[JointRange]

@@ -1,4 +1,4 @@
-"""`Solver.solve_all`: relaxing from one start after another, until new answers stop coming.
+"""`Solver.solve_all`: the roots of a closed form, or else one start after another until no new answer comes.
 
 The starts ignore the limits, since a limit can wall an answer off from most of them. Only its callers load this.
 """
@@ -12,15 +12,15 @@ import numpy as np
 from elastiq.arrays import Floats
 from elastiq.errors import InputError
 from elastiq.ik.elastic.constraints import within_range
-from elastiq.ik.elastic.goals import OneTarget, read_target
-from elastiq.ik.elastic.model import Numbers, Problem, Work
+from elastiq.ik.elastic.goals import OneTarget, is_too_far, read_target
+from elastiq.ik.elastic.model import GENERAL, Numbers, Problem, Work
 from elastiq.ik.problem import GOAL_DIMENSIONS
+from elastiq.ik.search.closed_form import Roots, find_roots, slack
 from elastiq.ik.search.entries import relax_work
 from elastiq.ik.search.tracking import Relax
 from elastiq.ik.seeds.guesses import next_random, scatter
 from elastiq.kinematics.angles import wrapped
 from elastiq.kinematics.forward import MAX_MOVING_JOINTS
-from elastiq.kinematics.quaternion import dot, subtract
 from elastiq.kinematics.vectors import copy
 from elastiq.native import Ref, Struct, Table, entry, kernel, new_array, scratch
 
@@ -29,6 +29,7 @@ MOST_ANSWERS = 64  # six turning joints have 16 at most
 _PATIENCE = 16  # starts in a row, for each joint, that may bring nothing new
 _PROBES, _BESIDE = 6, 0.3  # starts round each answer, and the least of their spreads
 _SAME = 2e-4  # radians between two polished answers
+_DOUBLE_ROOT = 1e-7  # about the square of that
 _FAMILY = 2.0  # answers further apart than this are distinct, even if others join them
 
 
@@ -138,16 +139,34 @@ def _probe(problem: Problem, work: Work, seen: _Answers, number: int) -> None:
         work.q[j] = seen.q[number // _PROBES * count + j] + (spread if number & 1 else -spread) * fraction
 
 
+@kernel(inline=True)
+def _takes_roots(finder: Finder, work: Work, roots: Roots, kept: _Answers) -> bool:
+    """Keep the closed form's answers, unless the target is singular. Then they are only the first starts."""
+    problem = finder.problem
+    find_roots(problem, work, roots)
+    if roots.inside < _DOUBLE_ROOT + 40.0 * problem.arm.flaw or roots.outside < 10.0 * slack(problem):
+        return False
+    for root in range(roots.count):
+        copy(roots.q[6 * root :], work.best, 6)
+        if _is_allowed(finder, work) and _is_new(problem, work, kept):
+            _append(problem, work.best, kept)
+    return True
+
+
 @entry()
 def find_all(finder: Finder, target: OneTarget) -> Floats | None:
     problem, work, seen, kept = finder.unlimited, scratch(Work), scratch(_Answers), scratch(_Answers)
-    work.sweeps = seen.count = kept.count = 0
+    roots = scratch(Roots)
+    work.sweeps = seen.count = kept.count = roots.count = 0
     valid = read_target(problem, target, work.target)
-    offset = subtract(work.target.position, problem.shoulder)
-    attempt, last = 0, finder.patience if valid and dot(offset, offset) <= problem.reach * problem.reach else -1
-    probes = 0
+    is_done = not valid or is_too_far(problem, work.target)
+    is_done = is_done or (problem.arm.family != GENERAL and _takes_roots(finder, work, roots, kept))
+    attempt, last, probes = 0, -1 if is_done else finder.patience, 0
     while (attempt <= last or probes < _PROBES * seen.count) and seen.count < MOST_ANSWERS:
-        if probes < _PROBES * seen.count:
+        if roots.count:
+            roots.count -= 1
+            copy(roots.q[6 * roots.count :], work.q, 6)
+        elif probes < _PROBES * seen.count:
             _probe(problem, work, seen, probes)
             probes += 1
         else:

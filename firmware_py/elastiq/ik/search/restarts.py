@@ -2,14 +2,14 @@
 
 import math
 
-from elastiq.ik.elastic.goals import begin
-from elastiq.ik.elastic.model import Problem, Work
+from elastiq.ik.elastic.goals import begin, is_too_far
+from elastiq.ik.elastic.model import GENERAL, Problem, Work
 from elastiq.ik.elastic.sweep import relax
 from elastiq.ik.search.branches import changes_branch, movement, take_nearest_turns
+from elastiq.ik.search.closed_form import Roots, find_roots, slack
 from elastiq.ik.seeds.guesses import describe_target, find_cell, predict, scatter
-from elastiq.kinematics.quaternion import dot, subtract
 from elastiq.kinematics.vectors import copy
-from elastiq.native import Table, kernel
+from elastiq.native import Table, kernel, scratch
 
 MAX_STARTS = 1000
 QUICK_STARTS = 16  # then the search turns patient
@@ -18,6 +18,7 @@ _MOST_EXCESS = 0.2  # a prediction further than this past a limit is not worth a
 _RIVAL_STARTS = 48  # tried for an answer on the branch of the caller's start
 _SCOUT_AT, _SCOUTS = 20, 56  # after the first many starts, the second many that ignore the limits
 _ARRIVED = 1e-4  # a distortion that more sweeps might remove
+_CERTAIN = 40.0  # slacks from a singularity, beyond which every answer lies beside a root of the closed form
 _TOO_FAR_STARTS = 4  # only to find the nearest miss
 _NEARBY = 1.0  # an answer this near the start is the one that the caller wants, whatever lies between
 _OTHER_BRANCH = 1e18  # outweighs any movement
@@ -67,19 +68,29 @@ def _search(problem: Problem, work: Work, start: Table[float], solved: bool, qui
         least = _OTHER_BRANCH * (1.0 + movement(problem, work, start))
         copy(work.answer, work.best, count)
     describe_target(problem, work)
-    cell, offset = find_cell(problem, work), subtract(work.target.position, problem.shoulder)
-    too_far = dot(offset, offset) > problem.reach * problem.reach
+    cell, roots, rooted_until, is_certain = find_cell(problem, work), scratch(Roots), 0, False
+    too_far = not quick and is_too_far(problem, work.target)
     starts = QUICK_STARTS if quick else MAX_STARTS
     for attempt in range(-problem.branches, problem.branches + _TOO_FAR_STARTS if too_far else starts):
         if attempt >= (_RIVAL_STARTS if solved else _starts_worth_making(least)):
             break
+        if quick and attempt == problem.branches and is_too_far(problem, work.target):
+            break
+        if attempt == QUICK_STARTS and problem.arm.family != GENERAL:
+            find_roots(problem, work, roots)
+            rooted_until = attempt + roots.count
+            is_certain = min(roots.inside, roots.outside) > _CERTAIN * slack(problem)
+        if is_certain and attempt == rooted_until:
+            break
         found = False
-        if attempt == _SCOUT_AT and not solved:
+        if attempt == max(_SCOUT_AT, rooted_until) and not solved:
             found, in_reach = _scout(problem, work)
             if not (in_reach or least < _ARRIVED):
                 break
         if found:
             copy(work.answer, work.q, count)
+        elif QUICK_STARTS <= attempt < rooted_until:
+            copy(roots.q[count * (attempt - QUICK_STARTS) :], work.q, count)
         elif attempt >= problem.branches:
             scatter(problem, work, attempt - problem.branches)
         else:  # the cell's branches come round twice: those within the limits, then those just past one
