@@ -21,7 +21,7 @@ from elastiq.ik.search.tracking import Relax
 from elastiq.ik.seeds.guesses import next_random, scatter
 from elastiq.kinematics.angles import wrapped
 from elastiq.kinematics.forward import MAX_MOVING_JOINTS
-from elastiq.kinematics.vectors import copy
+from elastiq.kinematics.vectors import copy, weighted_sum
 from elastiq.native import Ref, Struct, Table, entry, kernel, new_array, scratch
 
 MOST_ANSWERS = 64  # six turning joints have 16 at most
@@ -111,22 +111,34 @@ def _is_allowed(finder: Finder, work: Work) -> bool:
 
 
 @kernel()
+def _answers_between(finder: Finder, work: Work, way: Table[float], share: float, as_good: float) -> bool:
+    """Whether an answer lies abreast of the point this share of the `way` from `work.best`."""
+    problem, count = finder.unlimited, len(finder.unlimited.joints)
+    for j in range(count):
+        work.q[j] = work.best[j] + share * way[j]
+    if not (finder.relax(problem, work, problem.tracking) and work.distortion < as_good):
+        return False
+    for j in range(count):
+        work.q[j] = work.answer[j] - work.best[j] - share * way[j]
+    apart = weighted_sum(way, way, count)
+    return 16.0 * weighted_sum(work.q, work.q, count) < apart and abs(weighted_sum(work.q, way, count)) < 0.1 * apart
+
+
+@kernel()
 def _joins_another(finder: Finder, work: Work, kept: _Answers) -> bool:
-    """At a singularity, answers run into one another. Then one as good as `work.best` lies halfway to the other."""
-    problem, as_good, halfway = finder.unlimited, 4.0 * work.distortion + 1e-16, scratch(Numbers).values
+    """At a singularity, answers run into one another. Then ones as good as `work.best` lie all the way to the other.
+
+    One look could fall on a third answer that is as isolated as they are, so it takes two.
+    """
+    as_good, way = 4.0 * work.distortion + 1e-16, scratch(Numbers).values
     for index in range(kept.count):
-        apart = _offset(problem, work, kept, index)
+        apart = _offset(finder.unlimited, work, kept, index)
         if apart < _SAME * _SAME:
             return True
-        if apart < _FAMILY * _FAMILY:
-            for j in range(len(problem.joints)):
-                work.q[j] = halfway[j] = work.best[j] + 0.5 * work.step[j]
-            if finder.relax(problem, work, problem.tracking) and work.distortion < as_good:
-                strayed = 0.0
-                for j in range(len(problem.joints)):
-                    strayed += (work.answer[j] - halfway[j]) * (work.answer[j] - halfway[j])
-                if 16.0 * strayed < apart:
-                    return True
+        copy(work.step, way, len(finder.unlimited.joints))
+        is_near = apart < _FAMILY * _FAMILY and _answers_between(finder, work, way, 0.5, as_good)
+        if is_near and _answers_between(finder, work, way, 0.25, as_good):
+            return True
     return False
 
 
