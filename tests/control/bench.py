@@ -1,7 +1,9 @@
 """The gantry, with no boards. These tests take no fixtures and milliseconds each, as tests/mutants.py needs."""
 
+import atexit
 import contextlib
 import functools
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -13,9 +15,10 @@ from tests.service.wire import GANTRY, Bench
 
 @functools.cache
 def _gantry(safety):
-    with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, "gantry.toml")).write_text(f"{GANTRY.read_text()}{safety}\n")
-        Bench(path)  # which keeps what it has loaded
+    atexit.register(shutil.rmtree, folder := Path(tempfile.mkdtemp()))
+    (path := folder / "gantry.toml").write_text(f"{GANTRY.read_text()}{safety}\n")
+    (folder / "programs").mkdir()
+    (folder / "programs/there.gcode").write_text("G0 X10\nG4 S0.2\nG0 X20\n")
     return path
 
 

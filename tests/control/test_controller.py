@@ -293,3 +293,18 @@ def test_other_work_that_is_done_aside_is_no_jog_to_cancel():
     _, controller = idle()
     while_planning(controller, controller.cancel_jog)
     assert controller.aside(lambda: "found") == "found" and controller.loop.epoch == 0
+
+
+def test_a_hold_is_braking_until_the_loop_has_heard_it_and_the_robot_is_still():
+    bench, controller = moving()
+    assert not controller.loop.braking
+    controller.hold()
+    bench.tick(2)
+    assert controller.loop.braking
+    bench.tick(20)
+    assert not controller.loop.braking
+    bench, controller = idle()
+    controller.hold()
+    assert not controller.loop.braking
+    controller.submit(to(90))
+    assert controller.loop.braking

@@ -168,3 +168,17 @@ def test_a_long_wait_is_announced_every_two_seconds_from_its_own_start():
     host.ask("M110")
     assert host.ask("G4 P1.5", "G4 P1.5") == ["ok", "ok"]
     assert host.ask("G4 P2.1") == ["echo:busy: processing", "ok"]
+
+
+def test_lines_behind_a_stored_program_wait_for_it_but_a_jog_is_refused():
+    bench, host, other = hosts()
+    host.do("$RUN=there")
+    assert host.acks("$J=Y5 F600") == other.acks("G0 Y5") == ["error:8"]
+    host.do("G91 G0 X1")
+    assert comes_to_rest(bench) == 21
+
+
+def test_the_check_of_a_stored_program_gives_way_to_the_links():
+    bench, host, _ = hosts()
+    host.write("$RUN=there\n")
+    assert host.session.host.step() and bench.controller.progress is None

@@ -125,3 +125,17 @@ def test_the_turn_passes_a_quarter_of_a_second_after_the_driver_falls_still():
 def test_the_turn_passes_at_once_from_a_job_that_is_over(driver):
     jobs, _, other = two(**driver)
     assert jobs.take_turn(other, False, 8.0)
+
+
+def test_the_robot_is_in_use_while_its_driver_or_a_departed_host_has_lines_to_run():
+    jobs = Jobs()
+    driver, other = jobs.add(), jobs.add()
+    assert not jobs.is_in_use(0.0)
+    jobs.take_turn(driver, False, 0.0)
+    assert jobs.is_in_use(0.2) and not jobs.is_in_use(0.3)
+    other.received = 1
+    assert not jobs.is_in_use(0.3)
+    other.absent = True
+    assert jobs.is_in_use(0.3)
+    other.answered = driver.received = 1
+    assert jobs.is_in_use(0.3)
