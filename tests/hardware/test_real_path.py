@@ -12,6 +12,7 @@ import pytest
 from elastiq.errors import ElastiqError
 from elastiq.hardware.bank import BusFault
 from elastiq.hardware.buses import EmulatedBuses, RealBuses
+from elastiq.hardware.output_lines import OutputLines, Wire
 from elastiq.hardware.pins import InputLine, StopInput
 from elastiq.hardware.release import Wiring, release_boards
 from tests.hardware.rig import frame, one_board, pulsing
@@ -138,3 +139,14 @@ def test_the_package_imports_on_a_pi(board):
     environment = os.environ | {"BLINKA_FORCECHIP": "BCM2XXX", "BLINKA_FORCEBOARD": board}
     done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True, timeout=600)
     assert done.stdout.strip() == board, done.stderr
+
+
+def test_outputs_are_taken_at_rest_and_released_to_it_through_gpiod(tmp_path, chips, lines):
+    high, low = gpiod.line.Value.ACTIVE, gpiod.line.Value.INACTIVE
+    outputs = OutputLines(RealBuses(tmp_path), [Wire("/dev/c", 5, True, False), Wire("/dev/c", 6, False, False)])
+    assert lines.levels == {5: low, 6: high} and lines.settings[5].direction == gpiod.line.Direction.OUTPUT
+    outputs.set(0, True)
+    outputs.set(1, True)
+    assert lines.levels == {5: high, 6: low}
+    assert {"GPIO 5: off", "GPIO 6: off"} <= set(release_boards(RealBuses(tmp_path), Wiring()))
+    assert lines.levels == {5: low, 6: high}

@@ -226,8 +226,8 @@ def test_a_posts_habits_ask_for_nothing(bench, host):
 @pytest.mark.parametrize(
     ("job", "note"),
     [
-        ("M3", "no spindle"),
-        ("G1 X1 F600 S255", "no spindle or laser"),
+        ("M3", "would drag"),
+        ("G1 X1 F600 S255", "would drag"),
         ("T1 M6|T2 M6", "change no tool"),
         ("G64 P0.01", "corner_tolerance_mm"),
         ("G61", "corner_tolerance_mm"),

@@ -127,6 +127,14 @@ class Client:
         """Move a plain servo, in order with the other moves. `name` is needed only if there are several."""
         self.move_joints({_only(self.info().plain_servos, "plain servo") if name is None else name: angle}, duration)
 
+    def tool(self, on: bool) -> None:
+        """Work the robot's tool, as M3 and M5 do. From then on a tool that lifts is above the path while it is off."""
+        self._command("M3" if on else "M5")
+
+    def set_output(self, name: str, on: bool) -> None:
+        """Switch an output of the robot file, once the queued moves are done."""
+        self._command(f"$OUT={escape_name(name)}:{int(bool(on))}")
+
     def body(self, pose: Point, speed: float) -> None:
         """Shift and tilt the body with the feet planted. For `speed`, a degree counts as a millimetre."""
         self._command(f"G21G90G101{_axes(pose)}{_feed(speed)}")

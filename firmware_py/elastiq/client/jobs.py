@@ -8,7 +8,7 @@ from elastiq.client.errors import CommandRefused, RobotStopped
 from elastiq.errors import ElastiqError, InputError
 from elastiq.gcode.reports import Status
 from elastiq.programs.flow import read_job
-from elastiq.programs.lines import JobLine, printable_line
+from elastiq.programs.lines import JobLine, printable_line, works_its_tool
 
 PAUSES = ("M0", "M00")
 
@@ -29,8 +29,11 @@ def send_job(
 
     At an M0 the job goes on when `on_pause` returns or, without one, when some link resumes the robot.
     """
-    stops = require_live(client).stops
+    status = require_live(client)
+    stops = status.stops
     client.send("$DEFAULTS")
+    if status.outputs and works_its_tool(path):
+        client.send("$PEN")
     for index, line in enumerate(read_job(path)):
         if index and line.code in ("$H", "$X", "M999") and (alarm := client.status().alarm):  # they would revive it
             raise line.bad(f"the job has ended ({alarm})")

@@ -54,7 +54,7 @@ class Controller(Supervisor):
     ) -> None:
         if touching := planner.scene.contact_at(planner.park):
             raise InputError(f"{robot.path}: at poses.park, {touching}.")
-        super().__init__(robot, RemoteLoop(machine.mailbox), clock)
+        super().__init__(robot, RemoteLoop(machine.mailbox), machine.switches, clock)
         self.planner, self.simulated, self.period_s = planner, simulated, machine.period_s
         self.store, self.override_percent = store or Store(robot), 100
         self.inputs = inputs or Inputs(dict.fromkeys(robot.inputs, bool))
@@ -85,6 +85,8 @@ class Controller(Supervisor):
         if safety.host_timeout_s and driver and loop.state in (State.RUNNING, State.JOGGING):  # noqa: SIM102
             if now > driver.heard_at + safety.host_timeout_s:
                 self.halt(Cause.HOST_SILENT, f"no word from the host for {safety.host_timeout_s:g} s while moving")
+        if self.alarm is not None and loop.at_rest:  # the moves before a refused line have finished
+            self.tools.make_safe()
         if self._idle_release_s and self._planning is None:
             if loop.state is not State.IDLE or loop.held or self.alarm is not None:
                 self.busy_until = now

@@ -7,9 +7,11 @@ from typing import TypeVar
 
 from elastiq.control.jobs import Alarm, Job, Jobs
 from elastiq.control.remote import RemoteLoop
+from elastiq.control.tools import Tools
 from elastiq.motion.moves import Refusal, Refused
 from elastiq.realtime import mailbox as words
 from elastiq.realtime.states import Cause, Event, State
+from elastiq.realtime.switches import Switches
 from elastiq.robot.model import Robot
 
 Planned = TypeVar("Planned")
@@ -21,8 +23,9 @@ _LIVE = (State.JOGGING, State.STREAMING)
 class Supervisor(ABC):
     """It is made holding `lock`, and lets go only while it plans. Then another thread may poll, and stop the robot."""
 
-    def __init__(self, robot: Robot, loop: RemoteLoop, clock: Callable[[], float]) -> None:
+    def __init__(self, robot: Robot, loop: RemoteLoop, switches: Switches, clock: Callable[[], float]) -> None:
         self.robot, self.loop, self.clock = robot, loop, clock
+        self.tools = Tools(robot, switches, loop)
         self.jobs, self.lock = Jobs(), threading.Lock()
         self.lock.acquire()
         self.alarm: Alarm | None = None
@@ -73,6 +76,7 @@ class Supervisor(ABC):
 
     def release(self) -> None:
         """End the pulses on the next tick, wherever the robot is."""
+        self.tools.make_safe()
         self._stop(release=True)
 
     def reset(self, job: Job | None = None) -> None:
@@ -106,6 +110,7 @@ class Supervisor(ABC):
         self._stay_put |= alarm.code is Cause.EMERGENCY_STOP
         self._serious |= alarm.code not in _ROUTINE
         self.jobs.stop_all(alarm)
+        self.tools.make_safe()
         if latch:
             self._latch(alarm)
 

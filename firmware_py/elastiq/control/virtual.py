@@ -45,6 +45,7 @@ class VirtualController(Controller):
         point = other.queue_end().point if other.loop.state is not State.OFF else None
         copy = cls(other.robot, other.planner, point=point, simulated=other.simulated)
         copy.store.work_offsets = other.store.work_offsets
+        copy.tools.adopt_lift(other.tools.lift_at(other.queue_end()), copy.queue_end())
         return copy
 
     @property
@@ -72,6 +73,8 @@ class VirtualController(Controller):
         points = np.empty((0, len(self.planner.park)))
         if self.loop.held:
             self.resume()  # nobody else will
+        elif self.loop.at_rest and not self.tools.is_settled:
+            self.tick()
         elif self.loop.at_rest:
             self.now = max(self.now, self.busy_until)
         elif self.machine.mailbox.taken < self.machine.mailbox.posted:

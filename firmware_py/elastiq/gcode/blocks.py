@@ -28,6 +28,7 @@ _GROUPS = {
     "end": "M0 M2 M30",
     "spindle": "M3 M4 M5",
     "tool_change": "M6",
+    "output": "M42 M62 M63 M64 M65",
     "blending": "G61 G64",
     "alone": "M105 M112 M114 M115 M999",
 }
@@ -38,7 +39,7 @@ _GROUP_OF |= {code: code for code in _HARMLESS.split()}
 _AXIS_OF = {letter: axis for axis, letter in enumerate(AXES)}
 _MOVES_AND_MODES = frozenset({"motion", "plane", "units", "distance", "centres", "system", "base_frame"})
 _PATH_LETTERS = frozenset("FIJKR")
-_SAID_ONCE = ("motion", "action", "dwell", "servo", "input")  # a second is another line, whose line end was lost
+_SAID_ONCE = ("motion", "action", "dwell", "servo", "input", "output")  # a second is a line whose end was lost
 _MENDS = {
     code: mend
     for codes, mend in {

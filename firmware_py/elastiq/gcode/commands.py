@@ -57,7 +57,12 @@ class KeyLine(NamedTuple):
     argument: str
 
 
-Command = Block | System | Jog | Joints | JointJog | Pose | KeyLine | Frame | Housekeeping
+class Output(NamedTuple):
+    name: str
+    on: bool
+
+
+Command = Block | System | Output | Jog | Joints | JointJog | Pose | KeyLine | Frame | Housekeeping
 
 _KINDS = {
     **dict.fromkeys(
@@ -65,7 +70,7 @@ _KINDS = {
         Kind.QUERY,
     ),
     **dict.fromkeys(("$X", "M999"), Kind.UNLOCK),
-    **dict.fromkeys(("$C", "$DEFAULTS"), Kind.SETTING),
+    **dict.fromkeys(("$C", "$DEFAULTS", "$PEN"), Kind.SETTING),
     **dict.fromkeys(("$H", "$SLP"), Kind.PROGRAM),
 }
 _LIVE = re.compile(r"\$J|\$TRACK|[^$]*G102(?:\.1)?(?![\d.])")
@@ -112,6 +117,20 @@ def ends_program(command: Command) -> bool:
     return isinstance(command, Block) and command.codes.get("end") in ("M2", "M30")
 
 
+def is_pen_code(command: Command) -> bool:
+    return isinstance(command, Housekeeping) and command.pen_angle is not None
+
+
+def says_m5(command: Command) -> bool:
+    return isinstance(command, Block) and command.codes.get("spindle") == "M5"
+
+
+def without_m5(command: Command) -> Command:
+    if isinstance(command, Block):
+        return command._replace(codes={group: code for group, code in command.codes.items() if code != "M5"})
+    return command
+
+
 def only_waits(command: Command) -> bool:
     return isinstance(command, Block) and not command.axes and set(command.codes.values()) in ({"G4"}, {"M400"})
 
@@ -135,6 +154,10 @@ def _parse_system(text: str) -> tuple[Command, Kind]:
     if name == "$POSE":
         pose, seconds = _split_seconds(argument)
         return Pose(unescape(pose), seconds), Kind.PROGRAM
+    if name == "$OUT":
+        if argument[-2:] not in (":0", ":1"):
+            raise Rejected(Code.BAD_NUMBER, "$OUT takes an output's name and 0 or 1, as in $OUT=lamp:1")
+        return Output(unescape(argument[:-2]), argument[-1] == "1"), Kind.PROGRAM
     if name == "$FRAME":
         return _parse_frame(argument), Kind.PROGRAM
     if name in ("$KEYS", "$KEY") or text == "$PLAY":

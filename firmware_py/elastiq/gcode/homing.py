@@ -10,9 +10,9 @@ from elastiq.gcode.modes import some_angles
 from elastiq.gcode.rejection import Code, Rejected
 from elastiq.motion.moves import Angles, JointMove, Line, Move, PoseMove, Refused, Target
 from elastiq.motion.planner import Planner, Waypoint
+from elastiq.motion.travel import AT_FULL_SPEED_M_S
 
 X, Y, Z, A = range(4)
-AT_FULL_SPEED_M_S = 100.0  # the servos' limits decide
 LEVEL_M = 1e-6
 RISE_SHARES = (1.0, 0.75, 0.5, 0.25, 0.1)  # far out, an arm cannot reach as high as its park
 

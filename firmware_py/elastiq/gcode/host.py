@@ -8,13 +8,25 @@ from elastiq.control.controller import Controller
 from elastiq.control.jobs import Alarm, Job
 from elastiq.gcode import queries, replies
 from elastiq.gcode.blocks import Block
-from elastiq.gcode.commands import Command, Kind, System, ends_program, kind_of_unparsed, only_waits, parse
-from elastiq.gcode.interpreter import Interpreter, Steps, Wait
+from elastiq.gcode.commands import (
+    Command,
+    Kind,
+    System,
+    ends_program,
+    is_pen_code,
+    kind_of_unparsed,
+    only_waits,
+    parse,
+    says_m5,
+    without_m5,
+)
+from elastiq.gcode.interpreter import Interpreter
 from elastiq.gcode.mends import rejection_of
 from elastiq.gcode.numbering import Damaged, LineNumbers, Repeated, ends_as_a_frame
 from elastiq.gcode.prompts import Prompts, says_continue
 from elastiq.gcode.rejection import Code, Rejected
 from elastiq.gcode.reports import encode_programs
+from elastiq.gcode.steps import Steps, Wait
 from elastiq.gcode.text import code_of
 from elastiq.motion.moves import Refused
 
@@ -177,6 +189,8 @@ class Host:
                 except Rejected:
                     kind = kind_of_unparsed(code)
                     raise
+                if kind is Kind.QUERY and self._controller.robot.tools and is_pen_code(command):
+                    kind = Kind.PROGRAM
                 self._command = command
                 self._interpreter.jogs_to_edge = number is None  # a program that numbers its lines means its steps
                 before = yield from self._run(command, kind)
@@ -262,7 +276,9 @@ class Host:
         if kind is Kind.UNLOCK:
             return
         if kind is Kind.SETTING and (controller.alarm or job.ended):  # such as the G90 that ends a sender's jog
-            yield from steps
+            if says_m5(command) and controller.tools.stays_on:
+                controller.require_no_alarm(job)
+            yield from self._interpreter.run(without_m5(command))
             return
         if job.ended is not None or name != "$SLP":
             controller.require_no_alarm(job)

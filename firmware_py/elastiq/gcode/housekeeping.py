@@ -6,6 +6,8 @@ from typing import NamedTuple
 from elastiq.gcode.rejection import Code, Rejected
 
 MIN_FEED_PERCENT, MAX_FEED_PERCENT = 10, 200
+MAX_PEN_ANGLE = 255
+NO_TOOL = "the robot file has no tool, so a pen would drag through every travel move. Add tools.pen, with lift_mm = 5"
 
 _HEATERS = {"M104": "STR", "M109": "STR", "M140": "SR", "M190": "SR", "M141": "SR", "M191": "SR"}
 # Each code's own letters. Here X, Y and Z are settings, never a target.
@@ -30,6 +32,7 @@ LETTERS = {
 class Housekeeping(NamedTuple):
     note: str = ""  # what the user should know was not done
     feed_percent: int | None = None
+    pen_angle: float | None = None  # of a plotter's M300, which is no housekeeping on a robot with a tool
 
 
 def read_housekeeping(code: str, values: Mapping[str, float]) -> Housekeeping:
@@ -47,7 +50,9 @@ def read_housekeeping(code: str, values: Mapping[str, float]) -> Housekeeping:
     if code == "M106" and values.get("S") != 0:
         return Housekeeping("M106 does nothing: there is no fan, and it works no pen or laser")
     if code == "M300" and "S" in values:
-        return Housekeeping("M300 does nothing: there is no beeper, and it works no pen. M280 moves a servo")
+        if values.get("P") or not 0 <= values["S"] <= MAX_PEN_ANGLE:
+            return Housekeeping("M300 does nothing with a tone: there is no beeper")
+        return Housekeeping(f"M300 does nothing: {NO_TOOL}", pen_angle=values["S"])
     if code in ("M201", "M203", "M204", "M205") and values:
         return Housekeeping("M201 to M205 do nothing: speeds and accelerations come from the robot file")
     return Housekeeping()

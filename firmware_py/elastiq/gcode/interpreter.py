@@ -1,23 +1,24 @@
 """Commands become calls on the controller. Each runs as a generator that yields whenever it has to wait."""
 
-from collections.abc import Callable, Generator, Iterator
-from enum import Enum, auto
+from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 from elastiq.arrays import Floats
 from elastiq.control.controller import Controller
 from elastiq.control.virtual import VirtualController
 from elastiq.gcode.blocks import Block, whole
-from elastiq.gcode.commands import Command, Frame, Jog, JointJog, Joints, KeyLine, Pose, ends_program
+from elastiq.gcode.commands import Command, Frame, Jog, JointJog, Joints, KeyLine, Output, Pose, ends_program
 from elastiq.gcode.homing import WayHome
-from elastiq.gcode.housekeeping import Housekeeping
+from elastiq.gcode.housekeeping import NO_TOOL, Housekeeping
 from elastiq.gcode.keys import KeyTable
 from elastiq.gcode.mends import rejection_of
 from elastiq.gcode.modes import Coordinates, Modes, only_words
+from elastiq.gcode.outputs import set_output
 from elastiq.gcode.rejection import Code, Rejected
+from elastiq.gcode.steps import Steps, Wait, dwell, until
 from elastiq.gcode.text import index_of_name
 from elastiq.gcode.timing import dwell_s, wait_s
+from elastiq.gcode.tools import ToolCodes
 from elastiq.gcode.waits import InputWait, input_wait
 from elastiq.gcode.words import STREAMS
 from elastiq.motion.moves import JointMove, Line, Move, PoseMove, Refusal, Refused
@@ -25,18 +26,8 @@ from elastiq.realtime.states import State
 
 _ARC_LETTERS, _CENTRE_LETTERS = frozenset("IJKR"), frozenset("IJK")
 _NOT_JUST_MODES = frozenset(
-    {"action", "dwell", "power", "servo", "finish", "end", "spindle", "tool_change", "blending"}
+    {"action", "dwell", "power", "servo", "finish", "end", "spindle", "output", "tool_change", "blending"}
 )
-_NO_TOOL = "M3, M4 and S do nothing: there is no spindle or laser, and no pen lifts. M280 moves a gripper or a pen"
-
-
-class Wait(Enum):
-    TURN = auto()  # what follows changes the robot: go on only once this link may drive it
-    ROBOT = auto()  # try again soon
-    NOTHING = auto()  # only a chance for others
-
-
-Steps = Generator[Wait, None, None]
 
 
 class Interpreter:
@@ -45,6 +36,7 @@ class Interpreter:
     def __init__(self, controller: Controller) -> None:
         self.controller, self.coordinates = controller, Coordinates(controller)
         self.modes = self._defaults = Modes(default_feed_m_s=(controller.robot.gcode.default_feed_mm_min or 0) / 60_000)
+        self.tools = ToolCodes(controller, self.coordinates, self._submit)
         self.dry_run: Interpreter | None = None  # which takes the link's lines, in check mode
         self.notes: list[str] = []  # for the caller to pass on and clear
         self.last_move: Move | None = None  # the last one asked for, accepted or not
@@ -58,6 +50,7 @@ class Interpreter:
         if self.dry_run is None:
             self.dry_run = Interpreter(VirtualController.after(self.controller))
             self.dry_run.modes, self.dry_run.coordinates.shifts = self.modes, dict(self.coordinates.shifts)
+            self.dry_run.tools.take_over(self.tools)
         else:
             self.dry_run = None
         return self.dry_run is not None
@@ -85,15 +78,18 @@ class Interpreter:
                 yield from self._jog_joints(command)
             elif isinstance(command, Pose):
                 poses = list(self.controller.robot.poses)
-                yield from self._submit(PoseMove(poses[index_of_name(command.name, poses, "pose")], command.seconds))
+                yield from self._go(PoseMove(poses[index_of_name(command.name, poses, "pose")], command.seconds))
+            elif isinstance(command, Output):
+                index = index_of_name(command.name, list(self.controller.robot.outputs), "output")
+                yield from set_output(self.controller, index, command.on)
             elif isinstance(command, Frame):
                 yield Wait.TURN
-                yield from self._until(self._at_rest)
+                yield from until(self._at_rest)
                 self.notes += self.coordinates.set_frame(command, self.modes)
             elif isinstance(command, KeyLine):
                 yield from self._take_keys(command)
             elif isinstance(command, Housekeeping):
-                self._keep_house(command)
+                yield from self._keep_house(command)
             elif command.name == "$USE":
                 frames = self.controller.robot.frames
                 name = list(frames)[index_of_name(command.argument, list(frames), "frame")]
@@ -106,8 +102,10 @@ class Interpreter:
                 raise Rejected(Code.JOG_TARGET, str(rejection)) from None
             raise rejection from None
 
-    def _keep_house(self, command: Housekeeping) -> None:
-        if command.note:
+    def _keep_house(self, command: Housekeeping) -> Steps:
+        if command.pen_angle is not None:
+            yield from self.tools.m300(command.pen_angle, self.modes)
+        if command.note and not (command.pen_angle is not None and self.controller.robot.tools):
             self.tell(command.note)
         if command.feed_percent is not None:
             self.controller.set_override(command.feed_percent)
@@ -121,17 +119,20 @@ class Interpreter:
         if name == "$DEFAULTS":
             self.modes, self.coordinates.shifts = self._defaults, {}
             self._told, self._has_tool = set(), False
+            self.tools.begin_job()
+        elif name == "$PEN":
+            self.tools.expect_codes()
         elif name == "$H":
             yield from self._enable(confirmed=False)
-            yield from self._submit(PoseMove("park"))
-            yield from self._until(self._at_rest)
+            yield from self._go(PoseMove("park"))
+            yield from until(self._at_rest)
         elif name == "$RELOAD":
             self.controller.reload_names()
         elif name == "$SLP":
             yield Wait.TURN
-            yield from self._until(self._at_rest)
+            yield from until(self._at_rest)
             self.controller.release()
-            yield from self._until(self._at_rest)
+            yield from until(self._at_rest)
 
     def _run_block(self, block: Block) -> Steps:
         if "input" in block.codes:
@@ -144,20 +145,24 @@ class Interpreter:
             modes = modes._replace(limb=limbs[0]) if len(limbs) == 1 else modes
         moves = self._asks_for_move(block, modes)
         plain = _NOT_JUST_MODES.isdisjoint(codes)
-        if not plain:
+        if not plain or (self.controller.robot.tools and ("S" in block.values or "T" in block.values)):
             yield from self._before_move(block, modes)
         if moves:
             yield Wait.TURN
             if not self._has_room():
-                yield from self._until(self._has_room)
-            self.last_move = move = self.coordinates.move(block, modes)
-            self.controller.submit(move)
+                yield from until(self._has_room)
+            if self.tools.has_a_part(modes):
+                yield from self.tools.move(block, modes, partial(setattr, self, "last_move"))
+            else:
+                self.last_move = move = self.coordinates.move(block, modes)
+                self.controller.submit(move)
         if not plain or modes.tool != self.modes.tool or modes.spindle_speed > self.modes.spindle_speed:
             self._tell_of_tools(block, modes)
         if not plain:
-            yield from self._after_move(block)
+            yield from self._after_move(block, modes)
         if not plain and ends_program(block):
             self.controller.set_override(100)
+            self.tools.begin_job()
             self._told, self._has_tool = set(), False
             modes = modes._replace(motion="G1", plane="G17", distance="G90", system="G54")
         if action not in STREAMS:
@@ -177,16 +182,18 @@ class Interpreter:
 
     def _before_move(self, block: Block, modes: Modes) -> Steps:
         codes, action = block.codes, block.codes.get("action")
-        seconds = dwell_s(block.values, self.controller.robot.gcode.dwell_unit) if "dwell" in codes else 0.0
+        unit = self.controller.robot.gcode.dwell_unit or ("ms" if self.tools.heard_m300 else None)
+        seconds = dwell_s(block.values, unit) if "dwell" in codes else 0.0
         if codes.get("power") == "M17":
             yield from self._enable(confirmed=block.values.get("P") == 1)
         if "servo" in codes:
             yield from self._move_plain_servo(block)
+        yield from self.tools.before_move(block, modes)
         if "dwell" in codes:
-            yield from self._dwell(seconds)
+            yield from dwell(self.controller, seconds)
         if action in STREAMS:
             yield Wait.TURN
-            yield from self._until(self._accepts_stream)
+            yield from until(self._accepts_stream)
             self.controller.stream(self.coordinates.targets(block, modes), slide=action == "G102.1")
         elif action in ("G28", "G30"):
             yield from self._home(block, modes)
@@ -194,14 +201,15 @@ class Interpreter:
             self.coordinates.shifts.clear()
         elif action == "G10":
             yield Wait.TURN
-            yield from self._until(self._at_rest)
+            yield from until(self._at_rest)
             self.coordinates.set_work_offset(block, modes)
         elif action == "G92" and (block.axes or "E" not in block.values):
             yield Wait.TURN
-            yield from self._until(self._has_room)  # while it brakes or streams, the end of the queue is not settled
-            self.coordinates.set_shift(block, modes)
+            yield from until(self._has_room)  # while it brakes or streams, the end of the queue is not settled
+            self.tools.set_shift(block, modes)
 
     def _home(self, block: Block, modes: Modes) -> Steps:
+        yield from self.tools.leave_path(modes)
         if not (words := only_words(block)):
             yield from self._submit(PoseMove("park"))
             return
@@ -209,7 +217,7 @@ class Interpreter:
             readings = "a way home on LinuxCNC, but a place to probe on Marlin"
             raise Rejected(Code.UNSUPPORTED, f"G30 with X or Y is {readings}; go there with G0, then send G28")
         yield Wait.TURN
-        yield from self._until(self._has_room)
+        yield from until(self._has_room)
         (named,) = self.coordinates.targets(block, modes)
         way = WayHome(self.controller.planner, self.controller.queue_end(), named.limb)
         if any(words.values()):  # printers' files name an axis by a 0, which is no place to go
@@ -222,9 +230,10 @@ class Interpreter:
 
     def _tell_of_tools(self, block: Block, modes: Modes) -> None:
         """The file asks for something that the robot will not do, though its path is still right."""
-        if block.codes.get("spindle") in ("M3", "M4") or modes.spindle_speed > self.modes.spindle_speed:
-            self.tell(_NO_TOOL)
-        if modes.tool != self.modes.tool:
+        tools = self.controller.robot.tools
+        if not tools and (block.codes.get("spindle") in ("M3", "M4") or modes.spindle_speed > self.modes.spindle_speed):
+            self.tell(f"M3, M4 and S do nothing: {NO_TOOL}")
+        if modes.tool != self.modes.tool and len(tools) < 2:
             if self._has_tool:
                 self.tell("T and M6 change no tool: the job goes on with the same one. M0 pauses for a change")
             self._has_tool = True
@@ -233,31 +242,39 @@ class Interpreter:
         if "blending" in block.codes and (block.codes["blending"] == "G61" or any(mm < corner_mm for mm in asked_mm)):
             self.tell(f"G61 and G64 do nothing: corners are rounded by up to corner_tolerance_mm, here {corner_mm:g}")
 
-    def _after_move(self, block: Block) -> Steps:
+    def _after_move(self, block: Block, modes: Modes) -> Steps:
         said = set(block.codes.values())
         if said & {"M18", "M84"} and "S" in block.values:
             yield Wait.TURN
             self.controller.set_idle_release(wait_s(block.values["S"]) or None)
             said -= {"M18", "M84"}
+        if said & {"M18", "M84", "M2", "M30"}:
+            yield from self.tools.turn_off(modes)
+        elif "M0" in said:
+            yield from self.tools.raise_pen(modes)
         if said & {"M18", "M84"}:
             yield Wait.TURN
-            yield from self._until(self._at_rest)  # so that the job ahead runs as one, under the host timeout
+            yield from until(self._at_rest)  # so that the job ahead runs as one, under the host timeout
             self.controller.park_and_release()
         if said & {"M18", "M84", "M400", "M0", "M2", "M30"}:
-            yield from self._until(self._at_rest)
+            yield from until(self._at_rest)
         if "M0" in said:
             yield Wait.TURN
             self.controller.hold()
-            yield from self._until(lambda: not self.controller.loop.held)
+            yield from until(lambda: not self.controller.loop.held)
 
     def _enable(self, confirmed: bool) -> Steps:
         yield Wait.TURN
-        yield from self._until(self._accepts_stream)  # a release that is under way must end first
+        yield from until(self._accepts_stream)  # a release that is under way must end first
         self.controller.enable(confirmed)
+
+    def _go(self, move: PoseMove | JointMove) -> Steps:
+        yield from self.tools.leave_path(self.modes)
+        yield from self._submit(move)
 
     def _submit(self, move: Move) -> Steps:
         yield Wait.TURN
-        yield from self._until(self._has_room)
+        yield from until(self._has_room)
         self.last_move = move
         self.controller.submit(move)
 
@@ -266,7 +283,7 @@ class Interpreter:
         if block.codes.get("base_frame") == "G53":
             modes = modes._replace(distance="G90")
         yield Wait.TURN
-        yield from self._until(self._accepts_jog)
+        yield from until(self._accepts_jog)
         self.last_move = move = Line(self.coordinates.targets(block, modes), modes.feed())
         if not (self.jogs_to_edge and modes.distance == "G91"):
             self.controller.submit(move, jog=True)
@@ -276,7 +293,7 @@ class Interpreter:
     def _jog_joints(self, command: JointJog) -> Steps:
         steps = dict(self._joint_value(name, step) for name, step in command.steps.items())
         yield Wait.TURN
-        yield from self._until(self._accepts_jog)
+        yield from until(self._accepts_jog)
         start = self.controller.planned_joints()
         move = JointMove({joint: start[joint] + step for joint, step in steps.items()}, command.seconds)
         self.controller.submit(move, jog=True)
@@ -285,10 +302,10 @@ class Interpreter:
         values = dict(self._joint_value(name, value) for name, value in command.values.items())
         if command.streamed:
             yield Wait.TURN
-            yield from self._until(self._accepts_stream)
+            yield from until(self._accepts_stream)
             self.controller.stream(joints=values)
         else:
-            yield from self._submit(JointMove(values, command.seconds))
+            yield from self._go(JointMove(values, command.seconds))
 
     def _take_keys(self, line: KeyLine) -> Steps:
         if line.name == "$KEYS":
@@ -297,8 +314,9 @@ class Interpreter:
             self._keys.add(line.argument)
             self.controller.busy_until = max(self.controller.busy_until, self.controller.clock())  # not idleness
         else:
+            yield from self.tools.leave_path(self.modes)
             yield Wait.TURN
-            yield from self._until(self._has_room)
+            yield from until(self._has_room)
             keys, note = self._keys.take(self.controller.planned_joints())
             self.controller.play(keys)
             self.notes += [note] * bool(note)
@@ -312,6 +330,7 @@ class Interpreter:
             choices = ", ".join(f"P{index} is {name}" for index, name in enumerate(names)) or "this robot has none"
             raise Rejected(Code.UNSUPPORTED, f"there is no plain servo P{number}: {choices}")
         angle = dict([self._joint_value(names[number], block.values["S"])])
+        self.tools.leave_to_m280(*angle)
         yield from self._submit(JointMove(angle, block.values.get("T", 0.0) / 1000))  # milliseconds, as in Marlin
 
     def _joint_value(self, name: str, value: float) -> tuple[int, float]:
@@ -319,14 +338,9 @@ class Interpreter:
         index = index_of_name(name, robot.joint_names, "joint")
         return index, value / float(robot.joint_scale[index])
 
-    def _dwell(self, seconds: float) -> Steps:
-        yield from self._until(self._at_rest)
-        end = self.controller.busy_until = self.controller.clock() + seconds
-        yield from self._until(lambda: self.controller.clock() >= end)
-
     def _await_input(self, wait: InputWait) -> Steps:
         controller = self.controller
-        yield from self._until(self._at_rest)
+        yield from until(self._at_rest)
         if isinstance(controller, VirtualController):
             self.tell("waits on inputs were taken to end at once")
             return
@@ -335,10 +349,6 @@ class Interpreter:
             controller.busy_until = controller.clock()
             if controller.busy_until > give_up_at:
                 raise wait.timed_out()
-            yield Wait.ROBOT
-
-    def _until(self, ready: Callable[[], Any]) -> Steps:
-        while not ready():
             yield Wait.ROBOT
 
     def _has_room(self) -> bool:

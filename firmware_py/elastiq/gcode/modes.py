@@ -1,12 +1,14 @@
 """G-code's modal state, and how it turns a block's words into a move in the robot's base frame."""
 
+import contextlib
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from elastiq.collision.obstacles import Floor
 from elastiq.control.controller import Controller
 from elastiq.control.store import Offset
+from elastiq.control.tools import Stylus
 from elastiq.gcode import arcs
 from elastiq.gcode.blocks import AXES, Block, whole
 from elastiq.gcode.commands import Frame
@@ -84,7 +86,21 @@ class Coordinates:
         self._controller, self._limbs = controller, controller.robot.limbs
         self.shifts: dict[int, Offset] = {}  # G92, by limb
         self._written = [[math.nan] * len(AXES) for _ in self._limbs]  # where axis words last put each tip
+        self._stylus: Stylus | None = None
         self._placed: tuple[Sheet, Vector, Vector] | None = None  # the last target on a sheet, and the same flattened
+
+    @contextlib.contextmanager
+    def starting_from(self, stylus: Stylus | None) -> Iterator[None]:
+        """Words are read from the point of the path that lies under a lifted tip."""
+        self._stylus = stylus
+        try:
+            yield
+        finally:
+            self._stylus = None
+
+    def _start(self, limb: int) -> Sequence[float]:
+        end, stylus = self._controller.planned(limb), self._stylus
+        return end if stylus is None or stylus.limb != limb else stylus.on_path + end[3:]
 
     def work_offset(self, limb: int, system: str) -> Offset:
         """G54 to G59, which all links share."""
@@ -154,7 +170,7 @@ class Coordinates:
         if turns and modes.distance == "G91":  # a step of 0 asks for nothing
             words = {axis: value for axis, value in words.items() if value or axis < 3}
             turns = self._turns(limb, words)
-        start = self._tip(limb, words) if turns else self._controller.planned(limb)
+        start = self._tip(limb, words) if turns else self._start(limb)
         pose = self._pose(start if sheet is None else self._flattened(sheet, start), words, offset, modes)
         written = self._written[limb]
         for axis in words:
@@ -168,7 +184,7 @@ class Coordinates:
     def _tip(self, limb: int, words: Words) -> Sequence[float]:
         """The end of the queue, with its angles as these words mean them."""
         end = self._controller.queue_end()
-        return end.tips[limb].xyz + self._controller.planner.angles(limb, end, with_roll=AXES.index("A") in words)
+        return (*self._start(limb)[:3], *self._controller.planner.angles(limb, end, with_roll=AXES.index("A") in words))
 
     def _turns(self, limb: int, words: Words) -> bool:
         last = max(words) if words else 0
@@ -189,7 +205,7 @@ class Coordinates:
         limb = self.limb_index(next(iter(block.axes), None), modes)
         written, rounding_m = self._written[limb][:], arcs.ROUNDING_M[modes.units]
         sheet = None if "base_frame" in block.codes else self.sheet(limb, modes.system)
-        start = self._flattened(sheet, self._controller.planned(limb))
+        start = self._flattened(sheet, self._start(limb))
         target = self._target(limb, only_words(block), block, modes)
         end = self._flattened(sheet, target.xyz)
         u, v, normal = _PLANE_AXES[modes.plane]
@@ -228,7 +244,7 @@ class Coordinates:
         sheet = sheet_of(work)
         self.shifts[limb] = self._changed(shift, limb, only_words(block), modes, work, sheet)
         for axis in only_words(block):
-            self._written[limb][axis] = self._flattened(sheet, self._controller.planned(limb))[axis]
+            self._written[limb][axis] = self._flattened(sheet, self._start(limb))[axis]
 
     def set_work_offset(self, block: Block, modes: Modes) -> None:
         """G10: with L2 the words are the origin; with L20 they say where the tip is now. R turns a level frame."""

@@ -57,6 +57,9 @@ def grbl_status(interpreter: Interpreter, job: Job, unread_bytes: int) -> str:
         f"WCO:{decimals(to_wire(origin[:count]))}",
         f"Ov:{controller.override_percent},100,100",
     ]
+    if tools := controller.robot.tools:  # as Grbl shows a spindle
+        states = controller.tools.states(status.joints, status.tips, not status.at_rest)
+        fields += ["A:S"] * any(states[tool.name] for tool in tools)
     return f"<{'|'.join(fields)}{'' if status.enabled else '|Servos:off'}>"
 
 
@@ -82,6 +85,7 @@ def full_status(interpreter: Interpreter, job: Job, info: RobotInfo, stops_heard
         program_line=progress.line if progress else 0,
         inputs_on=tuple(name for name, on in controller.inputs.on.items() if on),
         played_s=controller.playback.played_s if controller.playback else None,
+        outputs=controller.tools.states(status.joints, status.tips, not status.at_rest),
     )
     return encode_status(report, info)
 
@@ -167,12 +171,13 @@ def _start(controller: Controller) -> str:
     point, enabled = controller.queue_end().point, controller.is_enabled
     away, offsets = controller.loop.snapshot.away_from_park, controller.store.work_offsets
     geometry = controller.robot.geometry_sum
-    return encode_start(Start(tuple(point.tolist()), enabled, away, controller.override_percent, offsets, geometry))
+    start = Start(tuple(point.tolist()), enabled, away, controller.override_percent, offsets, geometry)
+    return encode_start(start._replace(lift=controller.tools.lift_at(controller.queue_end())))
 
 
 def _modes(interpreter: Interpreter) -> str:
-    modes = interpreter.modes
-    codes = f"{modes.motion} {modes.system} {modes.plane} {modes.units} {modes.distance} G94 M5 M9 T{modes.tool}"
+    modes, spindle = interpreter.modes, interpreter.tools.spindle_code or "M5"
+    codes = f"{modes.motion} {modes.system} {modes.plane} {modes.units} {modes.distance} G94 {spindle} M9 T{modes.tool}"
     centres = " G90.1" if modes.centres == "G90.1" else ""
     limb = f" L{modes.limb + 1}" if len(interpreter.controller.robot.limbs) > 1 else ""
     return f"[GC:{codes} F{round(modes.feed_m_s * 60_000, 3):.10g} S{modes.spindle_speed:.10g}{centres}{limb}]"

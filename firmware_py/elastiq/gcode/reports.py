@@ -54,6 +54,7 @@ class Status(NamedTuple):
     program_line: int  # the last line of its file that was taken up, a second or so ahead of the robot
     inputs_on: tuple[str, ...]
     played_s: float | None = None  # how far keyframes have got, from when they are queued until they end
+    outputs: Mapping[str, bool] = {}  # whether each tool and output is on
 
 
 class Start(NamedTuple):
@@ -65,6 +66,7 @@ class Start(NamedTuple):
     override_percent: int
     work_offsets: Mapping[tuple[int, int], tuple[float, ...]]  # as `Store` has them
     geometry: float  # `Robot.geometry_sum`
+    lift: tuple[float, ...] = ()  # `Tools.lift_at`
 
 
 def to_wire(pose: Sequence[float]) -> list[float]:
@@ -102,6 +104,8 @@ def encode_status(status: Status, info: RobotInfo) -> str:
         fields["inputs"] = _names(status.inputs_on)
     if status.played_s is not None:
         fields["played"] = f"{status.played_s:.3f}"
+    if status.outputs:
+        fields["outputs"] = ",".join(f"{escape_name(name)}={on:d}" for name, on in status.outputs.items())
     return _encode("STATE", fields)
 
 
@@ -126,6 +130,7 @@ def decode_status(fields: Fields, info: RobotInfo) -> Status:
         program_line=int(fields["program"][1]) if "program" in fields else 0,
         inputs_on=tuple(fields.get("inputs", ())),
         played_s=float(fields["played"][0]) if "played" in fields else None,
+        outputs={item[:-2]: item[-1] == "1" for item in fields.get("outputs", ())},
     )
 
 
@@ -144,6 +149,7 @@ def encode_start(start: Start) -> str:
             str(item) for key, offset in start.work_offsets.items() if offset[6:] for item in key + offset[6:]
         ),
         "geometry": repr(start.geometry),
+        "lift": ",".join(map(repr, start.lift)),
     }
     return _encode("START", fields)
 
@@ -161,6 +167,7 @@ def decode_start(fields: Fields) -> Start:
         override_percent=int(fields["override"][0]),
         work_offsets=offsets,
         geometry=float(fields["geometry"][0]),
+        lift=tuple(map(float, fields.get("lift", ()))),
     )
 
 

@@ -8,14 +8,14 @@ MAX_TOOL = 255  # as in Grbl
 STREAMS = ("G102", "G102.1")  # the second slides where the first is refused
 
 _TAKERS = {
-    "P": frozenset({"G4", "G10", "G64", "M17", "M66", "M226", "M280"}),
+    "P": frozenset({"G4", "G10", "G64", "M17", "M42", "M62", "M63", "M64", "M65", "M66", "M226", "M280"}),
     "Q": frozenset({"G64", "M66"}),
     "H": frozenset({"G43", "G49"}),
-    "S": frozenset({"G4", "M3", "M4", "M5", "M18", "M84", "M226", "M280"}),
+    "S": frozenset({"G4", "M3", "M4", "M5", "M18", "M42", "M84", "M226", "M280"}),
     "T": frozenset({"G43", "M6", "M280"}),
 }
 # Beside a code of these groups, a spare S or T was meant for that code, in some other dialect.
-_COMMANDS = frozenset({"action", "dwell", "power", "servo", "input", "finish", "end", "alone"})
+_COMMANDS = frozenset({"action", "dwell", "power", "servo", "input", "output", "finish", "end", "alone"})
 _TOOL_CODES = frozenset({"G43", "M3", "M4", "M5", "M6"})
 
 

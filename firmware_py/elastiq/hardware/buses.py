@@ -7,7 +7,14 @@ from typing import Any, BinaryIO
 from elastiq.errors import ElastiqError
 from elastiq.hardware import locks
 from elastiq.hardware.emulated import EmulatedBus, EmulatedChip
-from elastiq.hardware.pins import EmulatedInputLine, EmulatedOutputEnable, InputLine, OutputEnable
+from elastiq.hardware.pins import (
+    EmulatedInputLine,
+    EmulatedOutputEnable,
+    EmulatedOutputLine,
+    InputLine,
+    OutputEnable,
+    OutputLine,
+)
 
 SERVICE_RUNTIME_FOLDER = Path("/run/elastiq")
 HEADER_BUS = 1  # the one on pins 3 and 5 of every Raspberry Pi
@@ -75,6 +82,9 @@ class RealBuses:
     def input_line(self, gpio_chip: str, line: int, active_high: bool) -> InputLine:
         return InputLine(gpio_chip, line, active_high)
 
+    def output_line(self, gpio_chip: str, line: int, high: bool) -> OutputLine:
+        return OutputLine(gpio_chip, line, high)
+
     def close(self) -> None:
         while self._open:
             self._open.popitem()[1].deinit()
@@ -133,6 +143,9 @@ class EmulatedBuses:
 
     def input_line(self, gpio_chip: str, line: int, active_high: bool) -> EmulatedInputLine:
         return EmulatedInputLine(self._folder / f"input-{line}" if self._folder else None)
+
+    def output_line(self, gpio_chip: str, line: int, high: bool) -> EmulatedOutputLine:
+        return EmulatedOutputLine(self._folder / f"gpio-{line}.level" if self._folder else None, high)
 
     def close(self) -> None:
         pass

@@ -87,22 +87,47 @@ class EmulatedInputLine:
         pass
 
 
-class OutputEnable:
-    """Drives OE, which lets pulses out while it is low."""
-
-    def __init__(self, gpio_chip: str, line: int, enabled: bool) -> None:
+class OutputLine:
+    def __init__(self, gpio_chip: str, line: int, high: bool) -> None:
         gpiod = _gpiod()
         self._line = line
-        self._levels = {True: gpiod.line.Value.INACTIVE, False: gpiod.line.Value.ACTIVE}
+        self._levels = {True: gpiod.line.Value.ACTIVE, False: gpiod.line.Value.INACTIVE}
         self._request = _request(
-            gpio_chip, line, direction=gpiod.line.Direction.OUTPUT, output_value=self._levels[enabled]
+            gpio_chip, line, direction=gpiod.line.Direction.OUTPUT, output_value=self._levels[high]
         )
 
-    def set(self, enabled: bool) -> None:
-        self._request.set_value(self._line, self._levels[enabled])
+    def set(self, high: bool) -> None:
+        self._request.set_value(self._line, self._levels[high])
 
     def close(self) -> None:
         self._request.release()
+
+
+class EmulatedOutputLine:
+    """Its file, if it has one, holds 1 or 0."""
+
+    def __init__(self, path: Path | None, high: bool) -> None:
+        self._path = path
+        self.set(high)
+
+    def set(self, high: bool) -> None:
+        self.high = high
+        if self._path is not None:
+            with self._path.open("r+b" if self._path.exists() else "wb") as file:  # so that it is never empty
+                file.write(b"1" if high else b"0")
+
+    def close(self) -> None:
+        pass
+
+
+class OutputEnable(OutputLine):
+    """Drives OE, which lets pulses out while it is low."""
+
+    def __init__(self, gpio_chip: str, line: int, enabled: bool) -> None:
+        super().__init__(gpio_chip, line, not enabled)
+
+    def set(self, enabled: bool) -> None:
+        super().set(not enabled)
 
 
 class EmulatedOutputEnable:

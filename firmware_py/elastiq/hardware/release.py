@@ -13,6 +13,7 @@ from elastiq.hardware import records
 from elastiq.hardware import registers as reg
 from elastiq.hardware.buses import HEADER_BUS, Buses
 from elastiq.hardware.chip import Chip, describe, find_boards
+from elastiq.hardware.output_lines import Wire, release_lines, wires_in
 from elastiq.hardware.pins import DEFAULT_GPIO_CHIP
 
 _LONGEST_PERIOD_S = reg.COUNTS * reg.count_us(reg.PRESCALES[-1], reg.SLOWEST_OSCILLATOR_HZ) / 1e6
@@ -20,10 +21,11 @@ _LONGEST_PERIOD_S = reg.COUNTS * reg.count_us(reg.PRESCALES[-1], reg.SLOWEST_OSC
 
 @dataclass
 class Wiring:
-    """The little of a robot file that releasing needs: the OE line, if any, of each bus and address."""
+    """The little of a robot file that releasing needs: the OE line, if any, of each bus and address, and outputs."""
 
     boards: dict[tuple[int, int], int | None] = field(default_factory=dict)
     gpio_chip: str = DEFAULT_GPIO_CHIP
+    outputs: list[Wire] = field(default_factory=list)
 
 
 def read_wiring(path: Path) -> Wiring:
@@ -35,7 +37,7 @@ def read_wiring(path: Path) -> Wiring:
             for board in document["boards"].values()
         }
         if boards and all(type(bus) is int and type(at) is int and 0x40 <= at <= 0x7F for bus, at in boards):
-            return Wiring(boards, document.get("safety", {}).get("gpio_chip", DEFAULT_GPIO_CHIP))
+            return Wiring(boards, document.get("safety", {}).get("gpio_chip", DEFAULT_GPIO_CHIP), wires_in(document))
     except (KeyError, AttributeError, TypeError):
         pass
     raise ElastiqError(f"{path}: cannot tell its boards.")
@@ -57,7 +59,7 @@ def release_boards(buses: Buses, wiring: Wiring) -> Iterator[str | ElastiqError]
             if not boards:  # noted ones may be on another bus, and will report for themselves
                 yield error
 
-    lines = set()
+    lines, is_owned = set(), False
     for (bus, address), line in boards.items():
         label = describe(bus, address)
         if crashed_run and notes.get((bus, address)) == crashed_run:
@@ -66,6 +68,7 @@ def release_boards(buses: Buses, wiring: Wiring) -> Iterator[str | ElastiqError]
         try:
             chip = Chip(buses.connect(bus, address), address, label)
             owner = buses.owner(bus, address)
+            is_owned |= owner is not None
             if owner is None:
                 lines.add(line)
                 chip.turn_off()
@@ -78,6 +81,8 @@ def release_boards(buses: Buses, wiring: Wiring) -> Iterator[str | ElastiqError]
                 yield f"{label}: off. Process {owner} still owns it; a service will want $X and then M17 P1"
         except ElastiqError as error:
             yield error
+    if not is_owned:  # an owner holds its lines, and makes them safe as soon as it finds itself shut out
+        yield from release_lines(buses, wiring.outputs)
     yield from _raise_output_enable(buses, wiring.gpio_chip, [line for line in lines if type(line) is int])
 
 

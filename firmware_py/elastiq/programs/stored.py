@@ -10,12 +10,13 @@ from elastiq.control.status import Progress
 from elastiq.control.virtual import VirtualController
 from elastiq.errors import ElastiqError
 from elastiq.gcode.host import STOPPED
-from elastiq.gcode.interpreter import Interpreter, Steps, Wait
+from elastiq.gcode.interpreter import Interpreter
 from elastiq.gcode.mends import rejection_of
 from elastiq.gcode.rejection import Code, Rejected
+from elastiq.gcode.steps import Steps, Wait
 from elastiq.motion.moves import Refused
 from elastiq.programs.flow import Step, find_program, lines_of, load_program, programs_in
-from elastiq.programs.lines import BadLine, JobLine
+from elastiq.programs.lines import BadLine, JobLine, works_its_tool
 from elastiq.programs.rehearsal import Laps, as_stored, unattended_command
 from elastiq.realtime.states import State
 
@@ -118,7 +119,10 @@ class StoredPrograms:
 
     def _load(self, name: str) -> tuple[Path, list[Step]]:
         try:
-            return (path := find_program(self._folder, name)), load_program(path)
+            program = load_program(path := find_program(self._folder, name))
+            if self._controller.robot.tools and works_its_tool(path):
+                program.insert(0, JobLine(path, 0, "$PEN", "$PEN", 0))
+            return path, program
         except BadLine as bad:
             raise Rejected(Code.UNSUPPORTED, _where(bad)) from None
         except ElastiqError as error:

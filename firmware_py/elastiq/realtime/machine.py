@@ -12,12 +12,14 @@ import numpy as np
 
 from elastiq.arrays import Floats
 from elastiq.hardware.bank import BusFault, ChipReset, ServoBank
+from elastiq.hardware.output_lines import OutputLines
 from elastiq.motion.stream import Stream
 from elastiq.motion.trajectory import BODY_AT_ORIGIN, BODY_COLUMNS, Trajectory
 from elastiq.realtime import mailbox as words
 from elastiq.realtime.mailbox import Command, Mailbox
 from elastiq.realtime.outputs import GuardTripped, Outputs
 from elastiq.realtime.states import TRANSITIONS, Cause, Event, State
+from elastiq.realtime.switches import Switches
 from elastiq.robot.model import Robot
 
 VERIFY_INTERVAL_S = 0.1
@@ -41,6 +43,7 @@ class Machine:
         touches: Callable[[Floats, Floats], bool] | None = None,
         stop_pressed: Callable[[], bool] | None = None,
         away_from_park: bool = False,
+        lines: OutputLines | None = None,
     ) -> None:
         self._robot, self._park = robot, np.concatenate([robot.park, BODY_AT_ORIGIN])
         self.period_s = bank.period_s if bank else 1 / min(board.pwm_hz for board in robot.boards.values())
@@ -49,6 +52,7 @@ class Machine:
         self._stream = Stream(robot, self.trajectory, self.period_s, touches)
         self._outputs = None if bank is None else Outputs(robot, bank, self.trajectory.point)
         self._read_stop_input = stop_pressed
+        self.switches = Switches(robot, self.period_s, lines)
 
         self.state, self.held, self.moving = State.OFF, False, False
         self._enabled = 0  # how many servos, in the file's order, get pulses
@@ -80,6 +84,8 @@ class Machine:
             self._write(self._outputs)
         else:
             self._release_due = False
+        if self._robot.outputs:
+            self._switch()
         if self._changed:
             self._publish()
 
@@ -137,6 +143,11 @@ class Machine:
             if self.trajectory.span[1] > tail:
                 self._move_ends.append((self.trajectory.span[1], *self._tally))
             self._wait_s = PARK_SETTLE_S  # counts down only once parked
+
+    def _switch(self) -> None:
+        if fault := self.switches.update(self._faults, self.mailbox.words[words.HEARTBEAT]):
+            self.halt(*fault)
+            self.switches.update(self._faults, -1)
 
     def _watch_stop_input(self, pressed: bool) -> None:
         if pressed != self._stop_pressed:

@@ -31,6 +31,7 @@ from elastiq.robot.geometry import MM_PER_M, read_links, read_obstacle, tree_fro
 from elastiq.robot.model import BODY, LIMIT_SLACK, Limb, Limit, Robot
 from elastiq.robot.presets import find_robot_file
 from elastiq.robot.starts import read_starts
+from elastiq.robot.tools import read_outputs, read_tools
 from elastiq.robot.wiring import build_servos, check_boards, check_gpio_lines
 
 SECTIONS = (
@@ -46,6 +47,8 @@ SECTIONS = (
     "frames",
     "inputs",
     "programs",
+    "tools",
+    "outputs",
 )
 URDF_ROUNDING = 0.01  # degrees or mm: a URDF's 1.5707 means 90 degrees
 
@@ -81,6 +84,7 @@ def _build(document: Raw, path: Path, check_poses: bool) -> Robot:
         require_distinct(section, sections[section])
     limb_tables = read_tables(schema.LimbTable, "limbs", sections["limbs"])
     boards = read_tables(schema.BoardSpec, "boards", sections["boards"])
+    outputs = read_outputs(sections["outputs"], sections["tools"])
     servo_tables = read_tables(schema.ServoTable, "servos", sections["servos"])
     obstacles = tuple(read_obstacle(name, raw, collision.press_mm) for name, raw in sections["obstacles"].items())
 
@@ -100,7 +104,10 @@ def _build(document: Raw, path: Path, check_poses: bool) -> Robot:
     check_boards(boards)
     frames = read_tables(schema.FrameTable, "frames", sections["frames"])
     inputs = read_tables(schema.InputTable, "inputs", sections["inputs"])
-    check_gpio_lines(boards, safety, inputs)
+    lines = {f"inputs.{name}.gpio": table.gpio for name, table in inputs.items()}
+    for name, output in outputs.items():
+        lines[f"{'tools' if name in sections['tools'] else 'outputs'}.{name}.gpio"] = output.gpio
+    check_gpio_lines(boards, safety, lines)
     buttons, boot_program = read_starts(read_tables(schema.ProgramTable, "programs", sections["programs"]), inputs)
     servos = build_servos(servo_tables, boards, {joint for chain in chains.values() for joint in chain.joint_names})
     coupling = Coupling(tree, chains, servo_tables)
@@ -112,6 +119,8 @@ def _build(document: Raw, path: Path, check_poses: bool) -> Robot:
     if check_poses:
         for name, pose in poses.items():
             _check_pose(name, pose, limits)
+    travels = {servo.name: (servo.degrees[0], servo.degrees[-1]) for servo in servos if servo.plain}
+    tools = read_tools(sections["tools"], list(chains), coupling.names, travels, list(outputs))
     column = {name: index for index, name in enumerate(coupling.names)}
 
     def build_limb(name: str, table: schema.LimbTable) -> Limb:
@@ -148,6 +157,8 @@ def _build(document: Raw, path: Path, check_poses: bool) -> Robot:
         stated_limits=limits,
         limbs=tuple(build_limb(name, table) for name, table in limb_tables.items()),
         boards=boards,
+        tools=tools,
+        outputs=outputs,
         obstacles=obstacles,
         park=np.array([poses["park"][name] for name in coupling.names]),
         poses={name: {column[joint]: value for joint, value in pose.items()} for name, pose in poses.items()},

@@ -26,9 +26,11 @@ from elastiq.robot.schema import (
     InputTable,
     Method,
     MotionSettings,
+    OutputTable,
     Relaxation,
     SafetySettings,
 )
+from elastiq.robot.tools import Tool
 
 if TYPE_CHECKING:
     from elastiq.ik.solver import Solver
@@ -139,6 +141,8 @@ class Robot:
     stated_limits: tuple[Limit, ...]
     limbs: tuple[Limb, ...]
     boards: Mapping[str, BoardSpec]
+    tools: tuple[Tool, ...]
+    outputs: Mapping[str, OutputTable]  # the plain ones, and then the lines of tools
     obstacles: tuple[Obstacle, ...]
     park: Floats
     poses: dict[str, Mapping[int, float]]  # a running service takes up new ones

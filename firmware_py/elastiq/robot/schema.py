@@ -14,6 +14,7 @@ SHORTEST_PULSE_US, LONGEST_PULSE_US = 300, 3000
 SLOWEST_OSCILLATOR_HZ, FASTEST_OSCILLATOR_HZ = 20_000_000, 30_000_000
 MAX_POINTS = 256
 MAX_CAPSULES = 16
+MAX_OUTPUTS = 32
 MAX_CORNER_TOLERANCE_MM = 100
 STALL_TORQUE_NM = 2.0  # a standard-size "20 kg" servo at 6 V
 
@@ -129,6 +130,31 @@ class ServoTable(Table, frozen=True):
 class LimitTable(Table, frozen=True):
     joints: Weights
     range: Range
+
+
+Settling = Annotated[float, Meta(ge=0, le=60, description="a time from 0 to 60")]
+Safe = Literal["off", "on", "keep"]
+
+
+class OutputTable(Table, frozen=True):
+    gpio: Gpio
+    active: Literal["low", "high"] = "high"
+    safe: Safe = "off"
+    settle_s: Settling = 0.0
+
+
+class ToolTable(Table, frozen=True):
+    lift_mm: Annotated[float, Meta(ge=0.1, le=1000, description="a length from 0.1 to 1000")] | None = None
+    servo: Text | None = None
+    on_deg: Number | None = None
+    off_deg: Number | None = None
+    gpio: Gpio | None = None
+    active: Literal["low", "high"] = "high"
+    safe: Safe = "off"
+    settle_s: Settling | None = None
+    pen: Flag | None = None
+    limb: Text | None = None
+    m300: Annotated[tuple[Number, Number], Meta(description="the S for on and for off, such as [30, 50]")] = (30, 50)
 
 
 class SphereTable(Table, frozen=True):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from elastiq.robot.checks import BadKey, require_known
 from elastiq.robot.model import Servo
 from elastiq.robot.points import check_points
-from elastiq.robot.schema import BoardSpec, InputTable, SafetySettings, ServoTable
+from elastiq.robot.schema import BoardSpec, SafetySettings, ServoTable
 
 ALL_CALL_ADDRESS = 0x70
 
@@ -26,11 +26,10 @@ def check_boards(boards: Mapping[str, BoardSpec]) -> None:
             )
 
 
-def check_gpio_lines(boards: Mapping[str, BoardSpec], safety: SafetySettings, inputs: Mapping[str, InputTable]) -> None:
-    """Boards may share a line for OE. Nothing else may."""
+def check_gpio_lines(boards: Mapping[str, BoardSpec], safety: SafetySettings, others: Mapping[str, int]) -> None:
+    """`others` has more lines, by their keys. Boards may share a line for OE. Nothing else may."""
     enables = {board.output_enable_gpio: f"boards.{name}.output_enable_gpio" for name, board in boards.items()}
-    uses = [(safety.stop_gpio, "safety.stop_gpio"), *enables.items()]
-    uses += [(table.gpio, f"inputs.{name}.gpio") for name, table in inputs.items()]
+    uses = [(safety.stop_gpio, "safety.stop_gpio"), *enables.items(), *((line, key) for key, line in others.items())]
     users: dict[int, str] = {}
     for line, key in uses:
         if line is not None and (other := users.setdefault(line, key)) != key:

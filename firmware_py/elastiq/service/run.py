@@ -26,6 +26,7 @@ from elastiq.realtime.machine import Machine
 from elastiq.realtime.outputs import open_bank
 from elastiq.realtime.process import Observer, run_loop
 from elastiq.realtime.states import State
+from elastiq.realtime.switches import open_lines
 from elastiq.robot.model import Robot
 from elastiq.robot.surroundings import floor_warning
 from elastiq.service.logs import logging_off_the_links
@@ -62,6 +63,7 @@ class Service:
             self.bank = opened.enter_context(contextlib.closing(bank or open_bank(robot, buses)))
             if not simulate:
                 robot.require_calibrated()
+            lines = opened.enter_context(contextlib.closing(open_lines(robot, buses)))
             stop_pressed = None
             if robot.safety.stop_gpio is not None and not simulate:
                 stop_input = StopInput(robot.safety.gpio_chip, robot.safety.stop_gpio)
@@ -71,7 +73,7 @@ class Service:
             warm_up(robot, planner)
             self._loop_needs = open_descriptors()
             store = opened.enter_context(open_store(robot, state, simulate))
-            self.machine = Machine(robot, self.bank, planner.touches, stop_pressed, away_from_park=not store.parked)
+            self.machine = Machine(robot, self.bank, planner.touches, stop_pressed, not store.parked, lines)
             inputs = opened.enter_context(open_inputs(robot, buses))
             self.controller = Controller(robot, planner, self.machine, time.monotonic, store, simulate, inputs)
             self.links = opened.enter_context(contextlib.closing(open_links(self.controller)))

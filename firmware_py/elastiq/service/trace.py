@@ -38,7 +38,8 @@ def open_trace(path: Path, robot: Robot, inputs: Iterable[Path] = (), keep_earli
                     newer.replace(older)
         file = path.open("w", newline="", encoding="utf-8")
         names_us = (f"{servo.name}_us" for servo in robot.servos)
-        csv.writer(file, lineterminator="\n").writerow(["time_s", "state", *names_us, "alarm"])
+        names_on = (f"{name}_on" for name in robot.outputs)
+        csv.writer(file, lineterminator="\n").writerow(["time_s", "state", *names_us, "alarm", *names_on])
         file.flush()
     except OSError as error:
         raise InputError(f"{path}: cannot write the trace: {error.strerror}. Choose another path.") from error
@@ -46,16 +47,18 @@ def open_trace(path: Path, robot: Robot, inputs: Iterable[Path] = (), keep_earli
 
 
 def trace_numbers(time_s: float, machine: Machine, bank: ServoBank) -> tuple[float, ...]:
-    """A pulse of 0 is none."""
+    """A pulse of 0 is none. The outputs are bits, below a leading 1 that says how many there are."""
     state = len(State) if machine.held else _STATE_NUMBERS[machine.state]
     alarm = machine.mailbox.words[words.ALARM] or machine.unreported_fault
-    return time_s, state, alarm, *[width_us or 0.0 for width_us in bank.sent_us()]
+    outputs = 1 << len(machine.switches.names) | machine.switches.state
+    return time_s, state, alarm, outputs, *[width_us or 0.0 for width_us in bank.sent_us()]
 
 
 def trace_row(numbers: Sequence[float]) -> str:
-    time_s, state, alarm, *widths_us = numbers
+    time_s, state, alarm, outputs, *widths_us = numbers
     pulses = ",".join([f"{width_us:.2f}" if width_us else "" for width_us in widths_us])
-    return f"{time_s:.6f},{_STATES[int(state)]},{pulses},{int(alarm) or ''}\n"
+    bits = "".join([f",{bit}" for bit in f"{int(outputs):b}"[:0:-1]])
+    return f"{time_s:.6f},{_STATES[int(state)]},{pulses},{int(alarm) or ''}{bits}\n"
 
 
 class TracePipe:
@@ -63,7 +66,7 @@ class TracePipe:
 
     def __init__(self, file: TextIO, machine: Machine, bank: ServoBank) -> None:
         self._file, self._machine, self._bank = file, machine, bank
-        self._row, self._started_at = struct.Struct(f"{3 + len(bank.count_us)}d"), math.nan
+        self._row, self._started_at = struct.Struct(f"{4 + len(bank.count_us)}d"), math.nan
         self.reader, self.writer = os.pipe()
         os.set_blocking(self.writer, False)
         with contextlib.suppress(AttributeError, OSError):  # Linux alone can
