@@ -1,6 +1,7 @@
 """What every run of the tests needs: signals that act, one thread for BLAS and, in parallel, kernels built first."""
 
 import compileall
+import gc
 import os
 import signal
 import subprocess
@@ -41,6 +42,17 @@ def pytest_sessionstart(session):
     if workers := session.config.getoption("numprocesses", None):
         with ThreadPoolExecutor(min(workers, os.cpu_count())) as pool:
             list(pool.map(_build, filter(_is_missing, kernel_modules())))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What is imported lives to the end, so the collector need never walk it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _is_missing(module):

@@ -77,33 +77,45 @@ def copy(tmp_path):
     return Copy(tmp_path)
 
 
+@pytest.fixture(scope="module")
+def first_cache(tmp_path_factory):
+    first = Copy(tmp_path_factory.mktemp("first"))
+    assert first.run()[1]
+    return first.cache
+
+
+@pytest.fixture
+def built(copy, first_cache):
+    """A copy whose library is in its cache."""
+    shutil.copytree(first_cache, copy.cache)
+    return copy
+
+
 @needs_linker
-def test_a_library_is_built_once_and_again_after_an_edit_to_a_callee(copy):
-    assert [copy.run(), copy.run()] == [("2.0", True), ("2.0", False)]
-    copy.edit(3.0)
-    assert copy.run() == ("3.0", True)
+def test_a_library_is_built_once_and_again_after_an_edit_to_a_callee(built):
+    assert built.run() == ("2.0", False)
+    built.edit(3.0)
+    assert built.run() == ("3.0", True)
 
 
 @needs_linker
 @pytest.mark.parametrize("damage", ["empty", "cut", "zeroed"])
-def test_a_damaged_library_is_rebuilt(copy, damage):
-    copy.run()
-    for path in copy.cache.rglob("*.*o"):
+def test_a_damaged_library_is_rebuilt(built, damage):
+    for path in built.cache.rglob("*.*o"):
         data = path.read_bytes()
         path.write_bytes({"empty": b"", "cut": data[:500], "zeroed": data[:64] + bytes(600) + data[664:]}[damage])
-    assert [copy.run(), copy.run()] == [("2.0", True), ("2.0", False)]
+    assert [built.run(), built.run()] == [("2.0", True), ("2.0", False)]
 
 
 @needs_linker
-def test_a_library_for_other_sources_or_another_cpu_is_not_used_even_under_the_right_name(copy):
-    copy.run()
-    assert copy.run(NUMBA_CPU_NAME="generic") == ("2.0", True)
-    stale = {path.suffix: path.read_bytes() for path in copy.cache.rglob("*.*o")}
-    copy.edit(3.0)
-    copy.run()
-    for path in copy.cache.rglob("*.*o"):
+def test_a_library_for_other_sources_or_another_cpu_is_not_used_even_under_the_right_name(built):
+    assert built.run(NUMBA_CPU_NAME="generic") == ("2.0", True)
+    stale = {path.suffix: path.read_bytes() for path in built.cache.rglob("*.*o")}
+    built.edit(3.0)
+    built.run()
+    for path in built.cache.rglob("*.*o"):
         path.write_bytes(stale[path.suffix])
-    assert copy.run() == ("3.0", True)
+    assert built.run() == ("3.0", True)
 
 
 @needs_linker
@@ -166,12 +178,14 @@ def test_the_compiler_ends_with_a_parent_that_is_killed(copy):
     ("script", "mend"),
     [(None, "apt install binutils"), ("echo unknown format >&2; exit 1", "ld failed (unknown format)")],
 )
-def test_the_want_of_a_working_linker_is_explained(copy, script, mend):
+def test_the_want_of_a_working_linker_is_explained(built, script, mend):
+    for library in built.cache.rglob("*.so"):
+        library.unlink()
     if script:
-        (linker := copy.folder / "ld").write_text(f"#!/bin/sh\n{script}")
+        (linker := built.folder / "ld").write_text(f"#!/bin/sh\n{script}")
         linker.chmod(0o755)
     before = "from elastiq.native import memory_warning; scaled.compiled; print(memory_warning())"
-    assert mend in copy.run(before=before, PATH=str(copy.folder))[0]
+    assert mend in built.run(before=before, PATH=str(built.folder))[0]
 
 
 @pytest.mark.parametrize("call", ["half(1.0, 2.0)", "half((1.0, 2.0))"])
