@@ -175,6 +175,20 @@ def test_a_hold_stops_the_clock_and_a_stop_drops_the_rest():
     assert_within_limits(bench.controller.robot, bench.path)
 
 
+@pytest.mark.parametrize("late_s", [0.007, 0.06, 0.3])
+def test_time_that_late_ticks_lose_is_made_up(late_s):
+    bench, host = enabled()
+    times_s, joints = waves(6)
+    host.do(*lines(np.append(times_s, 120), **{name: np.append(values, 0) for name, values in joints.items()}))
+    began = bench.now
+    for _ in range(2):
+        bench.tick(33)
+        bench.now += late_s
+    path = ticks_to_rest(bench)
+    assert 120 <= round(bench.now - TICK_S - began, 6) < 120 + TICK_S  # on the first tick that is due
+    assert_within_limits(bench.controller.robot, path if late_s > 0.1 else bench.path)
+
+
 def test_a_watched_host_takes_its_keys_with_it_and_another_leaves_them_to_run():
     for watched in (True, False):
         bench, host = enabled()

@@ -10,23 +10,24 @@ from dataclasses import dataclass
 from enum import Enum
 
 from tests.campaign.servos import PARK, PERIOD_S, SERVOS_HALT_S, Braking, Limits, require
+from tests.campaign.wheels import Wheels
 
 PLANNER_TIMEOUT_TICKS = math.ceil(0.5 / PERIOD_S)
 LONG_LOOP_STALL_S, LONG_PLANNER_STALL_S = 1.0, 2.0
 CORNER_COUNTS = 2
 
-Kind = Enum("Kind", "MOVE JOG TRACK WAIT END ENABLE PARK BAD UNLOCK NUMBER QUERY NOISE")
+Kind = Enum("Kind", "MOVE JOG TRACK SPIN WAIT END ENABLE PARK BAD UNLOCK NUMBER QUERY NOISE")
 Signal = Enum("Signal", "HOLD RESUME CANCEL RESET EMERGENCY LEAVE")
 Answer = Enum("Answer", "OK BUSY REFUSED RESEND")
 LIVE = {Kind.JOG, Kind.TRACK}
-PROGRAM = {Kind.MOVE, Kind.WAIT, Kind.END, Kind.ENABLE, Kind.PARK, Kind.BAD}
+PROGRAM = {Kind.MOVE, Kind.SPIN, Kind.WAIT, Kind.END, Kind.ENABLE, Kind.PARK, Kind.BAD}
 
 
 @dataclass(eq=False)
 class Line:
     text: str
     kind: Kind
-    target: float | None = None  # in counts
+    target: float | None = None  # in counts, or a wheel's percent
     number: int | None = None
     damaged: bool = False
     overtaken: bool = False  # by a stop
@@ -78,7 +79,7 @@ class Judge:
         self._powers = []  # and the lines that may enable or park the robot
         self._braking = self._hold = self._release_due = None
         self._locked = self._away = self._moved = False
-        self._unheard_ticks, self._held_lines = 0, []
+        self._unheard_ticks, self._held_lines, self._wheels = 0, [], Wheels()
 
     @property
     def tick(self):
@@ -87,6 +88,10 @@ class Judge:
     @property
     def moving(self):
         return self.speeds[-1] > 0
+
+    @property
+    def turning(self):
+        return self._wheels.turning
 
     # What the hosts send.
 
@@ -110,14 +115,16 @@ class Judge:
     def _obey(self, signals):
         for signal in signals if self.moving else ():
             self.met[f"{signal.name.lower()} while moving"] += 1
+        for signal in signals if self._wheels.turning else ():
+            self.met[f"{signal.name.lower()} while turning"] += 1
         jogging = any(line.kind is Kind.JOG for lines in self._allowed for line in lines)
         if signals & {Signal.HOLD, Signal.CANCEL}:
             self._cancel(range(3))
         if Signal.RESUME in signals:
             self._lift_holds()
         elif Signal.HOLD in signals:
-            for job, allowed in zip(self.jobs, self._allowed, strict=True):
-                for line in (*job.waiting, *allowed):
+            for job, allowed, spins in zip(self.jobs, self._allowed, self._wheels.lines, strict=True):
+                for line in (*job.waiting, *allowed, *spins):
                     line.hold = line.hold or Braking(self.tick)
                     self._held_lines.append(line)
             if not jogging:  # a hold cancels a jog, and then holds nothing that is sent later
@@ -169,7 +176,7 @@ class Judge:
         """Every job ends, whatever it has sent."""
         for job in self.jobs:
             job.stop()
-        self._brake(line for lines in (*self._allowed, self._powers) for line in lines)
+        self._brake(line for lines in (*self._allowed, *self._wheels.lines, self._powers) for line in lines)
         self._lift_holds()
         if self.moving:
             self._braking = self._braking or Braking(self.tick)
@@ -188,7 +195,7 @@ class Judge:
             require(counts == self.path[-1], "a restart moved or dropped the servos", counts)
         self.jobs, self._allowed, self._powers = [Job(), Job(), Job()], [[], [], []], []
         self._braking = self._hold = self._release_due = None
-        self._locked = self._moved = False
+        self._locked, self._moved, self._wheels = False, False, Wheels()
         self.observe(counts, SERVOS_HALT_S)
 
     # What they are told.
@@ -240,6 +247,8 @@ class Judge:
         if line.kind in (Kind.ENABLE, Kind.PARK):
             self._powers.append(line)
             self._away &= line.text != "M17 P1"
+        elif line.kind is Kind.SPIN:
+            self._wheels.lines[host].append(line)
         elif line.target is not None:
             self._allowed[host].append(line)
 
@@ -285,6 +294,14 @@ class Judge:
         if self._unheard_ticks == PLANNER_TIMEOUT_TICKS and self.moving:
             self.stop()
             self.met["planner hung while moving"] += 1
+
+    def observe_wheels(self, widths_us, gap_s):
+        """After `observe`."""
+        if self._wheels.turning and (gap_s > LONG_LOOP_STALL_S or self._unheard_ticks == PLANNER_TIMEOUT_TICKS):
+            self._brake(self._wheels.all_lines())
+            self._lift_holds()
+            self.met["stall while turning"] += 1
+        self._wheels.observe(widths_us, self.tick, self._hold)
 
     def rest(self):
         for limits in self._limits:

@@ -15,7 +15,7 @@ from elastiq.control.virtual import warm_up
 from elastiq.hardware.buses import EmulatedBuses
 from elastiq.motion.planner import Planner
 from elastiq.robot.load import load_robot
-from tests.campaign import servos
+from tests.campaign import servos, wheels
 from tests.campaign.hosts import Host
 from tests.campaign.model import Judge, Kind, Line, Signal
 from tests.campaign.processes import Service, in_lockstep
@@ -38,7 +38,7 @@ def gantry(emergency, hold_through_crash, tables="", program=""):
     atexit.register(shutil.rmtree, folder := Path(tempfile.mkdtemp()))
     (folder / "programs").mkdir()
     (folder / "programs/job.gcode").write_text(program)
-    (folder / "gantry.toml").write_text(f"{text}[motion]\nsmoothing_s = 0.04\n{tables}")
+    (folder / "gantry.toml").write_text(f"{text}{wheels.TABLES}[motion]\nsmoothing_s = 0.04\n{tables}")
     robot = load_robot(folder / "gantry.toml")
     warm_up(robot, planner := Planner(robot))
     return robot, planner
@@ -132,6 +132,10 @@ class Shift:
     def _observe(self):
         gap_s, self._ticked_at = self._now - self._ticked_at, self._now
         self.judge.observe(self._counts(), gap_s)
+        self._observe_wheels(gap_s)
+
+    def _observe_wheels(self, gap_s):
+        self.judge.observe_wheels(map(self._chip.pulse_us, wheels.CHANNELS), gap_s)
 
     def _counts(self):
         widths_us = map(self._chip.pulse_us, range(3))
@@ -144,6 +148,7 @@ class Shift:
             (10, self._send_job),
             (4, self._send_jogs),
             (3, self._send_stream),
+            (4, self._send_spin),
             (5, lambda host: host.script.append(Line(self._rng.choice(["$X", "M999"]), Kind.UNLOCK))),
             (4, lambda host: host.signal(Signal.HOLD)),
             (5, lambda host: host.signal(Signal.RESUME)),
@@ -183,9 +188,11 @@ class Shift:
         if None in self.judge.path[-1]:
             host.script.append(Line(rng.choice(["M17", "M17 P1", "M17 P1"]), Kind.ENABLE))
 
-    def _send_job(self, host, unlock=False):
+    def _send_job(self, host, unlock=False, spin_chance=0.3):
         rng = self._rng
         self._begin(host, unlock)
+        if rng.random() < spin_chance:
+            self._send_spin(host)
         lines = [self._move(host, rng.choice([10, 90])) for _ in range(rng.choice([1, 1, 2, 2, 3, 3, 5, 5, 22]))]
         for chance, line in (
             (0.12, Line(rng.choice(BAD_LINES).format("XYZ"[host.index]), Kind.BAD)),
@@ -207,6 +214,10 @@ class Shift:
         self._begin(host)
         form = self._rng.choice(["G102 {axis}{mm}", "$TRACK={joint}:{mm}"])
         host.script += [self._line(host, Kind.TRACK, form, 90) for _ in range(self._rng.randint(1, 4))]
+
+    def _send_spin(self, host):
+        percent, time = self._rng.choice([-100, -40, 30, 100]), self._rng.choice(["", "", "@0.5"])
+        host.script.append(Line(f"$SPIN=wheel{host.index}:{percent}{time}", Kind.SPIN, percent))
 
     def _hang_up(self, host):
         if host.link != "uart" and self._rng.random() < 0.3:
@@ -255,11 +266,12 @@ class Shift:
 
     def _kill(self):
         victim = self._rng.choice(["loop", "planner"])
-        self._send_job(self._rng.choice(self._hosts), unlock=True)
+        self._send_job(self._rng.choice(self._hosts), unlock=True, spin_chance=0.8)
         for _ in range(self._rng.randrange(15)):
             self._round()
         self.diary.append((self.judge.tick, "kill", victim))
         self._met[f"{victim} killed while moving"] += self.judge.moving
+        self._met["killed while turning"] += self.judge.turning
         if victim == "loop":
             self._service.kill_loop()
             self._loop_wakes_at = math.inf
@@ -278,6 +290,7 @@ class Shift:
             require(not self.judge.moving and self.close() == 0, "the orphaned loop did not brake and end")
         self._start()
         self.judge.restart(self._counts(), self._robot.safety.hold_through_crash)
+        self._observe_wheels(0.0)
 
     def _run_until(self, done, rounds):
         for _ in range(rounds):

@@ -17,6 +17,7 @@ from elastiq.gcode import numbering
 from elastiq.motion.trajectory import Trajectory
 from elastiq.realtime import machine, process
 from elastiq.realtime import mailbox as words
+from elastiq.realtime.continuous import Continuous
 from elastiq.realtime.machine import Machine
 from tests.campaign.runs import RUNS_A_SHIFT, STALLS_S, run_shift
 from tests.campaign.servos import Violation
@@ -36,6 +37,8 @@ ENOUGH = {
     **dict.fromkeys(["stall while moving", "long stall while moving", "stop while planning"], 30),
     **dict.fromkeys(["loop killed while moving", "planner killed while moving", "park accepted"], 10),
     **dict.fromkeys(["planner hung while moving", "job ended by a long stall of the planner"], 3),
+    **{f"{signal} while turning": 20 for signal in ("hold", "reset", "emergency", "leave")},
+    **dict.fromkeys(["killed while turning", "stall while turning"], 3),
     **dict.fromkeys(["stop while enabling", "stale half line", "flood"], 3),
 }
 
@@ -88,12 +91,16 @@ def obey_any_epoch(self, read_mail=Machine._read_mail):
             self._obey(command)
 
 
+def turn_regardless(self, epoch, may_turn, update=Continuous.update):
+    update(self, epoch, True)
+
+
 SAME_PARENT = SimpleNamespace(getppid=functools.cache(os.getppid))
 BREAKS = {
-    "the brakes bite on the third tick": (late_by(2), "braked late|moved on hold"),
+    "the brakes bite on the third tick": (late_by(2), "braked late|on hold|with no line"),
     "an unlock revives every job": ([(Controller, "unlock", unlock_for_all)], "an ended job went on"),
     "a stop overtakes no line": ([(Job, "overtaken", False)], "an ended job went on|an unlock outlived"),
-    "the loop ignores the epoch": ([(Machine, "_read_mail", obey_any_epoch)], "with no line|braked late"),
+    "the loop ignores the epoch": ([(Machine, "_read_mail", obey_any_epoch)], "with no line|braked late|stuck"),
     "the loop loses moves": ([(Machine, "_obey", drop_every_fifth_move)], "not all of it ran|with no line"),
     "a stall goes unnoticed": ([(Trajectory, "restart_from_rest", lambda self: None)], "accelerated too hard"),
     "the planner may hang": ([(machine, "PLANNER_TIMEOUT_S", 9.0)], "braked late|with no line|ended job went on"),
@@ -101,7 +108,8 @@ BREAKS = {
         [(process, "os", SimpleNamespace(getppid=functools.cache(os.getppid)))],
         "braked|with no line",
     ),
-    "a hold holds nothing": ([(Controller, "apply_hold", Controller.cancel_jog)], "moved on hold|with no line"),
+    "a hold holds nothing": ([(Controller, "apply_hold", Controller.cancel_jog)], "on hold|with no line"),
+    "a wheel ignores a hold": ([(Continuous, "update", turn_regardless)], "a wheel turned"),
     "any checksum will do": ([(numbering, "checksum", lambda _: pytest.approx(0, abs=999))], "wrong about damage"),
     "a host's turn never comes": ([(Jobs, "is_next", lambda self, job: not job.absent)], "stuck"),
 }

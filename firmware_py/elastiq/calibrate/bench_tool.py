@@ -126,7 +126,7 @@ def choose_channel(robot: Robot | None, channel: str, bus: int | None, address: 
     board = read_table(BoardSpec, "", given)
     check_boards({"": board})
     if robot is not None:
-        by_name = {servo.name.casefold(): servo for servo in robot.servos}
+        by_name = {servo.name.casefold(): servo for servo in robot.all_servos}
         fitting = [spec for spec in robot.boards.values() if all(getattr(spec, key) == given[key] for key in given)]
         if not channel.isdecimal():
             require_known("channel", channel.casefold(), by_name, "servo")
@@ -145,7 +145,7 @@ def choose_channel(robot: Robot | None, channel: str, bus: int | None, address: 
 def open_bench(robot: Robot | None, board: BoardSpec, simulate: bool) -> Iterator[BenchTool]:
     """The bank takes the lock and turns every output off first: ServoKit's start-up would glitch a running chip."""
     buses, gpio_chip = open_buses(simulate), (robot.safety if robot else SafetySettings()).gpio_chip
-    servos = {servo.channel: servo for servo in robot.servos if robot.boards[servo.board] == board} if robot else {}
+    servos = {servo.channel: servo for servo in robot.all_servos if robot.boards[servo.board] == board} if robot else {}
     channels = [("", channel) for channel in range(CHANNELS)]
     with ExitStack() as opened:
         bank = ServoBank({"": msgspec.structs.replace(board, output_enable_gpio=None)}, channels, buses)

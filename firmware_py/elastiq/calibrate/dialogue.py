@@ -58,7 +58,7 @@ class Dialogue:
 
     def _measure_oscillator(self, name: str) -> None:
         robot = self._editor.robot
-        board, servos = robot.boards[name], [servo for servo in robot.servos if servo.board == name]
+        board, servos = robot.boards[name], [servo for servo in robot.all_servos if servo.board == name]
         channel = max(set(range(CHANNELS)) - {servo.channel for servo in servos}, default=CHANNELS - 1)
         print(f"\nBoard {name} ({board.address:#x}). Its clock may be 8 % off, which a meter with a Hz range can show.")
         print("This is optional: the servos' points make up for it, as long as they stay with this board.")

@@ -63,7 +63,7 @@ def _check_robot(name: str | None) -> Generator[Finding, None, Robot | None]:
     except ElastiqError as error:
         yield Finding("FAIL", str(error), f"nano {quoted}" if Path(name).is_file() else "elastiq init --help")
         return None
-    yield Finding("ok", f"{robot.path} is a valid robot file, with {len(robot.servos)} servos.")
+    yield Finding("ok", f"{robot.path} is a valid robot file, with {len(robot.all_servos)} servos.")
     if nominal := [servo.name for servo in robot.servos if servo.nominal]:
         mend = f"elastiq calibrate {quoted}"
         if robot.path in preset_paths().values():
@@ -96,7 +96,7 @@ def _check_speed(buses: RealBuses, bus: int, robot: Robot | None) -> Finding:
         return Finding("warn" if faster else "ok", f"{text}.", faster)
     highest_hz = math.floor(
         highest_rate_hz(
-            (span([servo.channel for servo in robot.servos if servo.board == name]), buses.clock_hz(board.bus))
+            (span([servo.channel for servo in robot.all_servos if servo.board == name]), buses.clock_hz(board.bus))
             for name, board in robot.boards.items()
         )
     )

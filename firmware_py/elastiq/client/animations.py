@@ -20,7 +20,7 @@ MAX_JSON_BYTES = 64 * 2**20
 SENDING_SHARE = 0.1
 
 _TIME = "time"
-_LABELS = {"frame", "index", "id", "#", "no", "note", "notes", "comment", "comments", "label", "cue", "description"}
+_LABELS = {"frame", "index", "id", "#", "no", "note", "remark", "comment", "label", "cue", "description"}
 _Position = Annotated[float, msgspec.Meta(ge=-1e6, le=1e6)]
 
 
@@ -54,7 +54,7 @@ def _read_csv(path: Path, units: Mapping[str, str]) -> Keys:
     aliases = dict.fromkeys(("t", "times", "seconds", "secs"), _TIME)
     table = read_table(path, {_TIME: "s"}, {name: unit for name, unit in units.items() if name != _TIME}, aliases)
     joints, choices = [name for name in table.columns if name != _TIME], ", ".join(units)
-    if unknown := [heading for heading in table.ignored if heading.casefold().rstrip(".") not in _LABELS]:
+    if unknown := [heading for heading in table.ignored if heading.casefold().rstrip("s.") not in _LABELS]:
         mend = f"Choose from {choices}, or head it 'notes' to leave it out."
         raise InputError(f"{path}: the column {unknown[0][:64]!r} is not a joint of this robot. {mend}")
     if not joints:

@@ -123,6 +123,19 @@ class Client:
         for line, _ in keys_of(self.info(), times, joints).lines():
             self._command(line)
 
+    def spin(self, speeds: Mapping[str, float], duration: float | None = None) -> None:
+        """Turn continuous servos at -1 to 1 of full speed, for `duration` or until told. Any stop ends it."""
+        percents = ",".join(f"{escape_name(name)}:{_digits(100 * speed)}" for name, speed in speeds.items())
+        self._command(f"$SPIN={percents}" + ("" if duration is None else f"@{_digits(duration)}"))
+
+    def let_go(self, servo: str) -> None:
+        """Once the queued moves are done, end one servo's pulses. Moves that need it are refused until `take_up`."""
+        self._command(f"$LETGO={escape_name(servo)}")
+
+    def take_up(self, servo: str, angle: float | None = None) -> None:
+        """`angle` is where the servo is now. Only one that was let go at park needs none."""
+        self._command(f"$TAKEUP={escape_name(servo)}" + ("" if angle is None else f":{_digits(math.degrees(angle))}"))
+
     def gripper(self, angle: float, name: str | None = None, duration: float = 0.0) -> None:
         """Move a plain servo, in order with the other moves. `name` is needed only if there are several."""
         self.move_joints({_only(self.info().plain_servos, "plain servo") if name is None else name: angle}, duration)

@@ -11,6 +11,7 @@ from elastiq.control.inputs import Inputs
 from elastiq.control.jobs import Alarm
 from elastiq.control.playback import Playback
 from elastiq.control.remote import RemoteLoop
+from elastiq.control.servos import Loose, Spins
 from elastiq.control.status import Progress, SixNumbers, Status, status_of
 from elastiq.control.store import Offsets, Store
 from elastiq.control.supervisor import Planned, Supervisor
@@ -65,6 +66,7 @@ class Controller(Supervisor):
         self._end: Waypoint | None = None  # of the queue; None once a stop has left the robot somewhere else
         self._aim: Aim | None = None
         self.playback: Playback | None = None
+        self.spins, self.loose = Spins(robot, machine, self.loop), Loose(robot, machine)
         self._parking_epoch: float | None = None  # set by `wind_down`
         self._faults = 0
         self._polled_at = math.inf
@@ -87,6 +89,8 @@ class Controller(Supervisor):
                 self.halt(Cause.HOST_SILENT, f"no word from the host for {safety.host_timeout_s:g} s while moving")
         if self.alarm is not None and loop.at_rest:  # the moves before a refused line have finished
             self.tools.make_safe()
+        if safety.host_timeout_s and not loop.held and now > self.spins.heard_at + safety.host_timeout_s:
+            self.halt(Cause.HOST_SILENT, f"no word from the host for {safety.host_timeout_s:g} s while a servo turned")
         if self._idle_release_s and self._planning is None:
             if loop.state is not State.IDLE or loop.held or self.alarm is not None:
                 self.busy_until = now
@@ -97,6 +101,8 @@ class Controller(Supervisor):
         has_news = self.loop.refresh()
         if self.playback is not None and not self.playback.feed():
             self.playback = None
+        if self.spins.asked:
+            self.spins.mind(self.clock())
         if not has_news:
             return
         loop, snapshot = self.loop, self.loop.snapshot
@@ -116,6 +122,10 @@ class Controller(Supervisor):
                 except Refused as failure:
                     log.error("%s", failure)
                     self.store.parked = parked
+
+    def _latch(self, alarm: Alarm) -> None:
+        self.spins.stop()  # even for a refused line, since no later one could
+        super()._latch(alarm)
 
     def _forget_plans(self) -> None:
         self._end = self._aim = None
@@ -195,9 +205,33 @@ class Controller(Supervisor):
         self.require_no_alarm()
         start, robot, period_s = self.queue_end(), self.robot, self.period_s
         approach, plan = self._plan(Event.MOVE, lambda: plan_keyframes(robot, self.planner, keys, start, period_s))
+        self.loose.require_still(start.point, plan.path)
         self._post(Event.MOVE, start, approach)
         self._end, self.playback = plan.end, Playback(self.loop, plan.path, period_s)
         self.playback.feed()
+
+    def spin(self, percents: Mapping[int, float], seconds: float) -> None:
+        """Set continuous servos' speeds, for so long at most."""
+        self.require_no_alarm()
+        self.spins.set(percents, seconds, self.jobs.driver, self.clock())
+        self.busy_until = max(self.busy_until, self.clock() + (seconds if seconds < math.inf else 0.0))
+
+    def let_go(self, servos: list[int]) -> None:
+        """End these servos' pulses. Only at rest."""
+        self.loose.set([*self.loose.servos, *servos])
+
+    def find_loose(self, angles_deg: Mapping[int, float | None]) -> list[int]:
+        """Queue the change to where these servos are said to be. Returns those for `take_up`, once that has run."""
+        start, loose = self.queue_end(), {index: deg for index, deg in angles_deg.items() if index in self.loose.servos}
+        plan = self._plan(
+            Event.MOVE, lambda: self.planner.plan(self.loose.found_at(loose, start.point[:-BODY_COLUMNS]), start)
+        )
+        self.loop.post(Event.MOVE, plan.path)
+        self._end = plan.end
+        return list(loose)
+
+    def take_up(self, servos: list[int]) -> None:
+        self.loose.set([index for index in self.loose.servos if index not in servos])
 
     def park_and_release(self) -> None:
         if self.loop.state not in (State.OFF, State.PARKING):
@@ -206,10 +240,19 @@ class Controller(Supervisor):
 
     def _queue(self, event: Event, move: Move | None) -> None:
         start, planner = self.queue_end(), self.planner
-        plan = self._plan(event, lambda: planner.plan_parking(start) if move is None else planner.plan(move, start))
+        plan = self._plan(event, lambda: self._plan_parking(start) if move is None else planner.plan(move, start))
         self._post(event, start, plan)
 
+    def _plan_parking(self, start: Waypoint) -> Plan:
+        if not self.loose.servos:
+            return self.planner.plan_parking(start)
+        point = self.planner.park.copy()
+        point[:-BODY_COLUMNS] = self.loose.park_from(start.point[:-BODY_COLUMNS])
+        return self.planner.plan_to(point, start)
+
     def _post(self, event: Event, start: Waypoint, plan: Plan) -> None:
+        if self.loose.servos:
+            self.loose.require_still(start.point, plan.path)
         self.loop.post(event, plan.path, self._forecast.duration_s(start.point, plan.path))
         self._end = plan.end
 
@@ -222,6 +265,7 @@ class Controller(Supervisor):
         else:
             start = self.planner.waypoint(np.frombuffer(goal).copy())
         aim = self._plan(Event.STREAM, lambda: self._aimer.aim(start, targets, joints, earlier, slide))
+        self.loose.require_still(start.point, aim.goals)
         self.loop.post(Event.STREAM, aim.goals)
         self._aim, self._end = aim, aim.end
 
@@ -247,6 +291,8 @@ class Controller(Supervisor):
                 reason = "the servos were not released at park, and would snap back to it. Put the robot there by hand"
                 raise Refused(Refusal.AWAY_FROM_PARK, reason)
             self._save(False, self.store.work_offsets)  # before any pulse, so that no power cut can hide it
+            self.spins.stop()
+            self.loose.set([])
             self.loop.post(Event.ENABLE, np.empty(0))
             self._end = self.planner.waypoint(self.planner.park)
 

@@ -46,6 +46,7 @@ class VirtualController(Controller):
         copy = cls(other.robot, other.planner, point=point, simulated=other.simulated)
         copy.store.work_offsets = other.store.work_offsets
         copy.tools.adopt_lift(other.tools.lift_at(other.queue_end()), copy.queue_end())
+        copy.loose.set(other.loose.servos)
         return copy
 
     @property

@@ -1,6 +1,7 @@
 """Any line as a command: G-code, or one of the `$` commands."""
 
 import re
+from collections.abc import Mapping
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -62,7 +63,13 @@ class Output(NamedTuple):
     on: bool
 
 
-Command = Block | System | Output | Jog | Joints | JointJog | Pose | KeyLine | Frame | Housekeeping
+class ServoLine(NamedTuple):
+    name: str  # $SPIN, $LETGO or $TAKEUP
+    values: Mapping[str, float | None]
+    seconds: float = 0.0
+
+
+Command = Block | System | Output | Jog | Joints | JointJog | Pose | KeyLine | ServoLine | Frame | Housekeeping
 
 _KINDS = {
     **dict.fromkeys(
@@ -160,6 +167,15 @@ def _parse_system(text: str) -> tuple[Command, Kind]:
         return Output(unescape(argument[:-2]), argument[-1] == "1"), Kind.PROGRAM
     if name == "$FRAME":
         return _parse_frame(argument), Kind.PROGRAM
+    if name == "$SPIN":
+        speeds, seconds = _split_seconds(argument)
+        if "@" in argument and not seconds:
+            raise Rejected(Code.BAD_NUMBER, "the time after @ must be above 0; leave it out to turn until told")
+        return ServoLine(name, _parse_joints(speeds), seconds), Kind.PROGRAM
+    if name == "$TAKEUP" and ":" in argument:
+        return ServoLine(name, _parse_joints(argument)), Kind.PROGRAM
+    if name in ("$LETGO", "$TAKEUP"):
+        return ServoLine(name, dict.fromkeys(map(unescape, argument.split(",")))), Kind.PROGRAM
     if name in ("$KEYS", "$KEY") or text == "$PLAY":
         return KeyLine(name, argument), Kind.PROGRAM
     if name[1:].isdigit():

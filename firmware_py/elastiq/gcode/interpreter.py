@@ -7,7 +7,7 @@ from elastiq.arrays import Floats
 from elastiq.control.controller import Controller
 from elastiq.control.virtual import VirtualController
 from elastiq.gcode.blocks import Block, whole
-from elastiq.gcode.commands import Command, Frame, Jog, JointJog, Joints, KeyLine, Output, Pose, ends_program
+from elastiq.gcode.commands import Command, Frame, Jog, JointJog, Joints, KeyLine, Output, Pose, ServoLine, ends_program
 from elastiq.gcode.homing import WayHome
 from elastiq.gcode.housekeeping import NO_TOOL, Housekeeping
 from elastiq.gcode.keys import KeyTable
@@ -15,6 +15,7 @@ from elastiq.gcode.mends import rejection_of
 from elastiq.gcode.modes import Coordinates, Modes, only_words
 from elastiq.gcode.outputs import set_output
 from elastiq.gcode.rejection import Code, Rejected
+from elastiq.gcode.servos import run_servo_line
 from elastiq.gcode.steps import Steps, Wait, dwell, until
 from elastiq.gcode.text import index_of_name
 from elastiq.gcode.timing import dwell_s, wait_s
@@ -86,6 +87,8 @@ class Interpreter:
                 yield Wait.TURN
                 yield from until(self._at_rest)
                 self.notes += self.coordinates.set_frame(command, self.modes)
+            elif isinstance(command, ServoLine):
+                yield from run_servo_line(self.controller, command)
             elif isinstance(command, KeyLine):
                 yield from self._take_keys(command)
             elif isinstance(command, Housekeeping):
@@ -162,6 +165,7 @@ class Interpreter:
             yield from self._after_move(block, modes)
         if not plain and ends_program(block):
             self.controller.set_override(100)
+            self.controller.spins.stop()
             self.tools.begin_job()
             self._told, self._has_tool = set(), False
             modes = modes._replace(motion="G1", plane="G17", distance="G90", system="G54")

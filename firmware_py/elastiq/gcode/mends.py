@@ -13,6 +13,7 @@ _CODES_AND_MENDS = {
     Refusal.HELD: (Code.BUSY, "; resume it with ~"),
     Refusal.OFF: (Code.LOCKED, "; enable them with M17"),
     Refusal.AWAY_FROM_PARK: (Code.LOCKED, ", clear any alarm with $X, then send M17 P1"),
+    Refusal.LOOSE: (Code.LOCKED, "; take it up, saying its angle now, as in $TAKEUP=name:20"),
     Refusal.ALARM: (Code.LOCKED, "; clear it with $X"),
     Refusal.LOCKED: (Code.LOCKED, ""),
 }

@@ -86,6 +86,8 @@ def full_status(interpreter: Interpreter, job: Job, info: RobotInfo, stops_heard
         inputs_on=tuple(name for name, on in controller.inputs.on.items() if on),
         played_s=controller.playback.played_s if controller.playback else None,
         outputs=controller.tools.states(status.joints, status.tips, not status.at_rest),
+        speeds={name: percent / 100 for name, percent in controller.spins.percents().items()},
+        let_go=tuple(controller.robot.servos[index].name for index in controller.loose.servos if status.enabled),
     )
     return encode_status(report, info)
 

@@ -55,6 +55,8 @@ class Status(NamedTuple):
     inputs_on: tuple[str, ...]
     played_s: float | None = None  # how far keyframes have got, from when they are queued until they end
     outputs: Mapping[str, bool] = {}  # whether each tool and output is on
+    speeds: Mapping[str, float] = {}  # of the continuous servos, from -1 to 1
+    let_go: tuple[str, ...] = ()  # the servos that have been, one by one
 
 
 class Start(NamedTuple):
@@ -106,6 +108,10 @@ def encode_status(status: Status, info: RobotInfo) -> str:
         fields["played"] = f"{status.played_s:.3f}"
     if status.outputs:
         fields["outputs"] = ",".join(f"{escape_name(name)}={on:d}" for name, on in status.outputs.items())
+    if status.speeds:
+        fields["spin"] = ",".join(f"{escape_name(name)},{100 * speed:g}" for name, speed in status.speeds.items())
+    if status.let_go:
+        fields["loose"] = _names(status.let_go)
     return _encode("STATE", fields)
 
 
@@ -131,6 +137,8 @@ def decode_status(fields: Fields, info: RobotInfo) -> Status:
         inputs_on=tuple(fields.get("inputs", ())),
         played_s=float(fields["played"][0]) if "played" in fields else None,
         outputs={item[:-2]: item[-1] == "1" for item in fields.get("outputs", ())},
+        speeds={name: float(percent) / 100 for name, percent in zip(*[iter(fields.get("spin", ()))] * 2, strict=True)},
+        let_go=tuple(fields.get("loose", ())),
     )
 
 

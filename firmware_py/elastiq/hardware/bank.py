@@ -23,7 +23,8 @@ class ServoBank:
     """Owns the boards, and starts with every output off.
 
     `channels` gives each servo's board and channel, in the order of the frames. With `keep_running`, boards that are
-    already driving every servo carry on undisturbed, and `found_counts` holds their pulses.
+    already driving every servo carry on undisturbed, and `found_counts` holds their pulses. `continuous` servos
+    are in no frame: each gets what `set_continuous` last gave it, and none outlasts a release, a fault or a restart.
     """
 
     def __init__(
@@ -33,9 +34,11 @@ class ServoBank:
         buses: Buses,
         keep_running: bool = False,
         gpio_chip: str = DEFAULT_GPIO_CHIP,
+        continuous: Sequence[tuple[str, int]] = (),
     ) -> None:
         self._buses = buses
-        self._servo_count = len(channels)
+        self._servo_count, self._continuous_counts = len(channels), [0] * len(continuous)
+        channels = [*channels, *continuous]
         self._keep_running = keep_running
         self._driving = False  # this bank has sent pulses since the last release or fault
         self._frames = [[0] * len(channels)]  # the last that arrived whole, then any that were cut short
@@ -52,7 +55,8 @@ class ServoBank:
             self._boards = list(named.values())
             self._in_turn = itertools.cycle(self._boards)
             self.period_s = max(board.period_s for board in self._boards)
-            self.count_us = np.array([named[name].count_us for name, _ in channels])
+            self._counts_us = [named[name].count_us for name, _ in channels]
+            self.count_us = np.array(self._counts_us[: self._servo_count])
             self._emulated = [
                 (buses.chip(boards[name].bus, boards[name].address), channel)
                 for name, channel in channels
@@ -72,7 +76,7 @@ class ServoBank:
 
     def write(self, counts: Ints) -> None:
         """Send every servo its pulse width in counts, 0 for none: one burst a board."""
-        frame = counts.tolist()
+        frame = counts.tolist() + self._continuous_counts
         try:
             if not self._driving and any(frame):
                 self._start_driving()
@@ -82,6 +86,22 @@ class ServoBank:
             self._note_cut(frame)
             raise
         self._frames = [frame]
+
+    def set_continuous(self, index: int, width_us: float, range_us: tuple[float, float]) -> None:
+        """For the next `write`. A width of 0 is no pulse, and any other is rounded to a count within the range."""
+        count_us = self._counts_us[self._servo_count + index]
+        count = min(max(round(width_us / count_us), math.ceil(range_us[0] / count_us)), int(range_us[1] / count_us))
+        self._continuous_counts[index] = count if width_us else 0
+
+    def end_continuous(self) -> bool:
+        """End their pulses, and no others, on every board that answers. False if one does not."""
+        self._continuous_counts, answered = [0] * len(self._continuous_counts), True
+        for board in self._boards:
+            try:
+                board.end_pulses(self._servo_count)
+            except BusFault:
+                answered = False
+        return answered
 
     def read_back(self) -> Ints:
         """The counts that each servo is really getting, 0 for none. After a fault, some are old and some new.
@@ -93,7 +113,7 @@ class ServoBank:
         for board in self._boards:
             board.verify()
             counts |= board.read_counts()
-        sent = enumerate(zip(*self._frames, strict=True))
+        sent = list(enumerate(zip(*self._frames, strict=True)))[: self._servo_count]
         found = np.array([counts[index] if counts[index] in (0, *each) else each[0] for index, each in sent], np.int64)
         if self._half_loaded and len(self._frames) > 1:
             self.write(found)
@@ -117,7 +137,7 @@ class ServoBank:
 
     def release(self, parked: bool) -> None:
         """Turn every output off. A board that fails does not spare the others; its fault is raised afterwards."""
-        faults = []
+        faults, self._continuous_counts = [], [0] * len(self._continuous_counts)
         for board in self._boards:
             try:
                 board.turn_off(parked)
@@ -136,7 +156,7 @@ class ServoBank:
         """Each servo's pulse width, None when off. In simulation it is decoded from the chips' registers."""
         if self._emulated:
             return [chip.pulse_us(channel) for chip, channel in self._emulated]
-        widths: list[float | None] = [None] * self._servo_count
+        widths: list[float | None] = [None] * len(self._counts_us)
         for board in self._boards:
             for index, count in board.sent_counts().items():
                 widths[index] = count * board.count_us or None
@@ -154,7 +174,7 @@ class ServoBank:
         self._held.close()
 
     def _take_over(self) -> Ints | None:
-        found = [board.inspect() for board in self._boards]
+        found = [board.inspect(self._servo_count) for board in self._boards]
         cut = any(records.was_cut(self._buses, board.settings.bus, board.settings.address) for board in self._boards)
         self._note_boards(hold_through_crash=False)  # a service that fails before its first tick must not keep them on
         if not self._keep_running or cut or None in found:
@@ -163,9 +183,9 @@ class ServoBank:
             return None
         counts = {index: count for running in found if running for index, count in running.items()}
         frame = [counts[index] for index in range(self._servo_count)]
-        self._frames = [frame]
+        self._frames = [frame + self._continuous_counts]
         for board in self._boards:
-            board.adopt(frame)
+            board.adopt(self._frames[0])
         return np.array(frame, dtype=np.int64)
 
     def _start_driving(self) -> None:
@@ -186,7 +206,8 @@ class ServoBank:
 
     def _note_boards(self, hold_through_crash: bool) -> None:
         for board in self._boards:
-            records.note(self._buses, board.settings.bus, board.settings.address, hold_through_crash)
+            continuous = [channel for channel, index in board.servos.items() if index >= self._servo_count]
+            records.note(self._buses, board.settings.bus, board.settings.address, hold_through_crash, continuous)
 
     def _refuse_slow_bus(self) -> None:
         bursts = [(board.span, self._buses.clock_hz(board.settings.bus)) for board in self._boards]

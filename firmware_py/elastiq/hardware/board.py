@@ -81,6 +81,13 @@ class Board:
                 )
         self._chip.write(self._burst)
 
+    def end_pulses(self, first_place: int) -> None:
+        """Turn off the servos from this place in the frame on, and leave the others as they are."""
+        for channel, (index, word, _, _) in zip(self.servos, self._slots, strict=True):
+            if index >= first_place:
+                self._words[word + 1] = FULL
+                self._chip.turn_off_channel(channel)
+
     def sent_counts(self) -> dict[int, int]:
         """What the last burst held, by place in the frame."""
         return {index: reg.high_counts(self._words[word], self._words[word + 1]) for index, word, _, _ in self._slots}
@@ -95,15 +102,15 @@ class Board:
         """Whether a servo has been driven since the last release at park. The chip keeps this in its ON counts."""
         return any(self._words[word] for _, word, _, _ in self._slots)
 
-    def inspect(self) -> dict[int, int] | None:
-        """Learn how the chip was left, writing nothing. Returns the counts if it is driving every servo, as set up."""
+    def inspect(self, places: int) -> dict[int, int] | None:
+        """Learn how the chip was left, writing nothing. Returns the counts if it drives all the first `places`."""
         self._chip.require_pca9685()
         words = self._chip.channel_words()
         for channel, (_, word, start, _) in zip(self.servos, self._slots, strict=True):
             on, off = words[channel]
             self._words[word] = start if on or off & ~FULL else 0
         counts = self.read_counts()
-        fits = all(0 < counts[index] < room for index, _, _, room in self._slots)
+        fits = all(0 < counts[index] < room for index, _, _, room in self._slots if index < places)
         plain = self._chip.read(reg.MODE2)[0] | reg.CHANGE_ON_ACK == _MODE2
         return counts if fits and plain and self._is_set_up() else None
 

@@ -73,6 +73,10 @@ class Chip:
             self.store(reg.ALL_LED_OFF_H, reg.FULL >> 8)
             self.store(reg.MODE2, mode)
 
+    def turn_off_channel(self, channel: int) -> None:
+        """All four of its registers are written, as OCH needs."""
+        self.write(bytes([reg.LED0 + 4 * channel, 0, 0, 0, reg.FULL >> 8]))
+
     def _retry(self, error: OSError, transaction: Any, *buffers: bytes | bytearray) -> None:
         for _ in range(_ATTEMPTS - 1):
             if error.errno == errno.ETIMEDOUT:  # that attempt has already blocked for a second

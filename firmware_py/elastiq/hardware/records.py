@@ -1,12 +1,13 @@
 """A note of each board that may be pulsing, so that `elastiq release` needs no robot file.
 
-A note is a file named after the board. It is empty, or holds the systemd invocation whose crash the servos may outlast,
-or says that a burst was cut short.
+A note is a file named after the board. It is empty, or holds the systemd invocation whose crash the servos may outlast
+and then the channels that may not, or says that a burst was cut short.
 """
 
 import contextlib
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from elastiq.hardware.buses import Buses
@@ -15,8 +16,9 @@ _NAME = re.compile(r"i2c-(\d+)-(0x[0-7][0-9a-f])\.in-use")
 _CUT = "cut"
 
 
-def note(buses: Buses, bus: int, address: int, hold_through_crash: bool) -> None:
-    _write(buses, bus, address, os.environ.get("INVOCATION_ID", "") if hold_through_crash else "")
+def note(buses: Buses, bus: int, address: int, hold_through_crash: bool, continuous: Sequence[int] = ()) -> None:
+    run = os.environ.get("INVOCATION_ID", "") if hold_through_crash else ""
+    _write(buses, bus, address, run and " ".join([run, *map(str, continuous)]))
 
 
 def note_cut(buses: Buses, bus: int, address: int) -> None:

@@ -62,7 +62,8 @@ def release_boards(buses: Buses, wiring: Wiring) -> Iterator[str | ElastiqError]
     lines, is_owned = set(), False
     for (bus, address), line in boards.items():
         label = describe(bus, address)
-        if crashed_run and notes.get((bus, address)) == crashed_run:
+        run, *continuous = notes.get((bus, address), "").split(" ")
+        if crashed_run and run == crashed_run and _end_channels(buses, bus, address, continuous):
             yield f"{label}: left holding for the restarted service (hold_through_crash)"
             continue
         try:
@@ -84,6 +85,18 @@ def release_boards(buses: Buses, wiring: Wiring) -> Iterator[str | ElastiqError]
     if not is_owned:  # an owner holds its lines, and makes them safe as soon as it finds itself shut out
         yield from release_lines(buses, wiring.outputs)
     yield from _raise_output_enable(buses, wiring.gpio_chip, [line for line in lines if type(line) is int])
+
+
+def _end_channels(buses: Buses, bus: int, address: int, channels: list[str]) -> bool:
+    """A continuous servo would go on turning. False if the whole board must be turned off instead."""
+    try:
+        for channel in channels:
+            Chip(buses.connect(bus, address), address, describe(bus, address)).turn_off_channel(
+                int(channel) % reg.CHANNELS
+            )
+    except (ElastiqError, ValueError):
+        return False
+    return True
 
 
 def _search(buses: Buses) -> list[tuple[int, int]]:

@@ -13,7 +13,7 @@ from elastiq.native import Table, kernel
 
 CLOCKED_SHARE = 0.9
 BISECTIONS = 10
-ROUNDING = 1e-9
+ROUNDING = 1e-8
 
 
 @kernel()
@@ -21,7 +21,7 @@ def _point_after(queue: Queue, time_s: float, point: Table[float]) -> tuple[int,
     """Fill in the point that is this much further on. Returns its segment, and how far along that it is."""
     segments, size = queue.segments, len(queue.segments)
     head, along = queue.head, queue.along + time_s
-    while along >= segments[head % size].length * (1.0 - ROUNDING):
+    while along >= segments[head % size].length - ROUNDING:
         along = max(along - segments[head % size].length, 0.0)
         head += 1
         if head == queue.tail or segments[head % size].corner_speed < 0.0:
@@ -54,8 +54,8 @@ def _next_rate(queue: Queue) -> float:
     """Ticks that came late are made up for, so gently that the clock can drop back to 1 on any tick."""
     wanted = 0.0 if queue.braking else min(queue.override, queue.segments[queue.head % len(queue.segments)].top_speed)
     keeps_time = wanted == 1.0 and (queue.speed >= 1.0 or queue.late_s > queue.period_s)
-    if keeps_time and queue.late_s > queue.period_s / 10.0:
-        wanted += queue.catch_up
+    if keeps_time and queue.late_s > ROUNDING:
+        wanted += min(queue.catch_up, queue.late_s / queue.period_s)
     rate = wanted
     if wanted != queue.speed or wanted > 1.0:
         safe = min(queue.speed, 1.0)

@@ -73,6 +73,7 @@ class Refusal(Enum):
     TURNED_AWAY = auto()  # an earlier command of the job was, as BUSY
     HELD = auto()
     OFF = auto()  # the servos are
+    LOOSE = auto()  # one of them has been let go
     AWAY_FROM_PARK = auto()  # where the servos were released
     ALARM = auto()  # one is latched, or the job has ended
     LOCKED = auto()  # by something that the reason says how to mend

@@ -5,6 +5,7 @@ the present epoch, so one that was planned before a stop never runs, wherever it
 """
 
 import math
+import mmap
 from collections import deque
 from collections.abc import Callable
 
@@ -16,6 +17,7 @@ from elastiq.hardware.output_lines import OutputLines
 from elastiq.motion.stream import Stream
 from elastiq.motion.trajectory import BODY_AT_ORIGIN, BODY_COLUMNS, Trajectory
 from elastiq.realtime import mailbox as words
+from elastiq.realtime.continuous import Continuous
 from elastiq.realtime.mailbox import Command, Mailbox
 from elastiq.realtime.outputs import GuardTripped, Outputs
 from elastiq.realtime.states import TRANSITIONS, Cause, Event, State
@@ -31,6 +33,7 @@ PLANNER_TIMEOUT_S = 0.5
 
 _AT_REST = (State.OFF, State.IDLE, State.FAULT)
 _ON_THE_QUEUE = (State.RUNNING, State.JOGGING, State.PARKING)
+_MAY_TURN = (State.IDLE, State.RUNNING, State.JOGGING, State.STREAMING)
 
 
 class Machine:
@@ -50,7 +53,9 @@ class Machine:
         self.mailbox = Mailbox(len(self._park))
         self.trajectory = Trajectory(robot, self.period_s)
         self._stream = Stream(robot, self.trajectory, self.period_s, touches)
-        self._outputs = None if bank is None else Outputs(robot, bank, self.trajectory.point)
+        self.continuous = Continuous(robot, self.period_s, bank)
+        self.loose = memoryview(mmap.mmap(-1, len(robot.servos)))  # the planner sets a servo's byte to let it go
+        self._outputs = None if bank is None else Outputs(robot, bank, self.trajectory.point, self.loose)
         self._read_stop_input = stop_pressed
         self.switches = Switches(robot, self.period_s, lines)
 
@@ -73,6 +78,8 @@ class Machine:
         stalled_s, self._now = now - self._now, now
         if stalled_s > SERVOS_HALT_S + self.period_s:
             self._after_stall(stalled_s)
+        if self.state is State.RUNNING:
+            self.trajectory.fall_behind(stalled_s - self.period_s)
         self._read_mail()
         if self._read_stop_input is not None:
             self._watch_stop_input(self._read_stop_input())
@@ -80,6 +87,11 @@ class Machine:
             self._watch_planner()
             self._advance()
             self._changed = True
+        elif self.continuous.pulsing:
+            self._watch_planner()
+        if self._robot.continuous_servos:
+            may_turn = self.state in _MAY_TURN and not self.held
+            self.continuous.update(self._urgent // words.ONE_STOP + self._faults, may_turn)
         if self._outputs is not None:
             self._write(self._outputs)
         else:
@@ -166,7 +178,7 @@ class Machine:
 
     def _after_stall(self, stalled_s: float) -> None:
         has_work = self.state not in _AT_REST or self.mailbox.taken < self.mailbox.words[words.POSTED]
-        if stalled_s > LONG_STALL_S and has_work:
+        if stalled_s > LONG_STALL_S and (has_work or self.continuous.pulsing):
             self.halt(Cause.STALLED, f"the loop stood still for {stalled_s:.1f} s in the middle of a job")
         if self.state in _ON_THE_QUEUE:
             self.trajectory.restart_from_rest()
@@ -237,6 +249,7 @@ class Machine:
             self._away_from_park = not self._robot.is_at_park(self.trajectory.point[:-BODY_COLUMNS])
         self._place(self.trajectory.point)
         self._enabled, self._release_due = 0, True
+        self.continuous.forget()
 
     def _place(self, point: Floats) -> None:
         self.trajectory.place(point)
@@ -269,6 +282,18 @@ class Machine:
         except (BusFault, GuardTripped) as error:
             self._fail(error)
             outputs.rewind(self.trajectory.point[:-BODY_COLUMNS])
+            self._end_continuous(outputs.bank)
+
+    def _end_continuous(self, bank: ServoBank) -> None:
+        """On a board that does not answer only OE can stop one, and that releases every servo."""
+        was_pulsing = self.continuous.pulsing
+        self.continuous.forget()
+        has_enable_line = any(
+            self._robot.boards[each.board].output_enable_gpio is not None for each in self._robot.continuous_servos
+        )
+        if not bank.end_continuous() and was_pulsing and has_enable_line:
+            self._release()
+            self._check_bus_at = -math.inf
 
     def _fail(self, error: BusFault | GuardTripped) -> None:
         """There is no braking without outputs: the robot is where the last frame that arrived left it."""

@@ -21,14 +21,15 @@ class GuardTripped(ElastiqError):
 
 def open_bank(robot: Robot, buses: Buses) -> ServoBank:
     channels = [(servo.board, servo.channel) for servo in robot.servos]
-    return ServoBank(robot.boards, channels, buses, robot.safety.hold_through_crash, robot.safety.gpio_chip)
+    continuous, safety = [(servo.board, servo.channel) for servo in robot.continuous_servos], robot.safety
+    return ServoBank(robot.boards, channels, buses, safety.hold_through_crash, safety.gpio_chip, continuous)
 
 
 class Outputs:
-    """`frame` begins with the joints that each `send` is to send."""
+    """`frame` begins with the joints that each `send` is to send. `loose` has a byte set for each servo let go."""
 
-    def __init__(self, robot: Robot, bank: ServoBank, frame: Floats) -> None:
-        self._robot, self.bank = robot, bank
+    def __init__(self, robot: Robot, bank: ServoBank, frame: Floats, loose: memoryview) -> None:
+        self._robot, self.bank, self._loose, self._none_loose = robot, bank, loose, bytes(len(loose))
         servos = robot.servos
         steps_deg = np.array([servo.max_speed_dps for servo in servos]) * bank.period_s
         take_ups_deg = TAKE_UP_SHARE * steps_deg * [servo.backlash_deg > 0 for servo in servos]
@@ -55,12 +56,13 @@ class Outputs:
                 f"a pulse of {self._widths_us[servo]:.0f} us for servo {self._robot.servos[servo].name} "
                 f"{COMPLAINTS[complaint]}, and was not sent. This is a fault in Elastiq: please report it"
             )
-        self.bank.write(self._counts)
+        self.repeat()
         self._delivered_counts[...] = self._counts
 
     def repeat(self) -> None:
         """Send again what the guard last passed. At rest, that spares most of a tick's cost."""
-        self.bank.write(self._counts)
+        loose = self._loose.tobytes()
+        self.bank.write(self._counts if loose == self._none_loose else self._counts * ~np.frombuffer(loose, bool))
 
     def release(self, parked: bool) -> None:
         self._sent_us[:] = np.nan
@@ -83,6 +85,7 @@ class Outputs:
     def after_cut_burst(self) -> Floats | None:
         """The joints that the boards hold, if some servos got the frame that failed."""
         found = self.bank.read_back()
+        found = np.where(np.frombuffer(self._loose, bool), self._delivered_counts, found)
         return self.adopt(found) if found.all() and (found != self._delivered_counts).any() else None
 
     def _rest_at(self, joints: Floats) -> None:

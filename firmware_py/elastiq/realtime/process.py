@@ -33,7 +33,11 @@ def run_loop(
             observe(now, loop.lateness_s)
         word[words.TICKS] += 1
         word[words.MISSED_TICKS] = loop.missed_ticks
-        if (quitting or orphaned) and machine.state is not State.STOPPING:
+        if (
+            (quitting or orphaned)
+            and machine.state is not State.STOPPING
+            and not (orphaned and machine.continuous.pulsing)
+        ):
             loop.stop()
 
     gc.disable()  # a tick makes no cycles, and a collection would copy the pages that it shares with the planner

@@ -32,7 +32,7 @@ from elastiq.robot.model import BODY, LIMIT_SLACK, Limb, Limit, Robot
 from elastiq.robot.presets import find_robot_file
 from elastiq.robot.starts import read_starts
 from elastiq.robot.tools import read_outputs, read_tools
-from elastiq.robot.wiring import build_servos, check_boards, check_gpio_lines
+from elastiq.robot.wiring import build_servos, check_boards, check_gpio_lines, split_continuous
 
 SECTIONS = (
     "copies",
@@ -110,7 +110,8 @@ def _build(document: Raw, path: Path, check_poses: bool) -> Robot:
     check_gpio_lines(boards, safety, lines)
     buttons, boot_program = read_starts(read_tables(schema.ProgramTable, "programs", sections["programs"]), inputs)
     servos = build_servos(servo_tables, boards, {joint for chain in chains.values() for joint in chain.joint_names})
-    coupling = Coupling(tree, chains, servo_tables)
+    servos, continuous_servos = split_continuous(servos, sections["servos"])
+    coupling = Coupling(tree, chains, {servo.name: servo_tables[servo.name] for servo in servos})
     for flaw in filter(None, map(tree.flaws.get, coupling.names)):  # a servo may drive a joint that is on no limb
         raise BadKey("urdf", flaw)
     limits = coupling.limits(servos, read_tables(schema.LimitTable, "limits", sections["limits"]))
@@ -153,6 +154,7 @@ def _build(document: Raw, path: Path, check_poses: bool) -> Robot:
         joint_names=coupling.names,
         joint_scale=np.array(list(coupling.scale.values())),
         servos=servos,
+        continuous_servos=continuous_servos,
         coupling=coupling.matrix,
         stated_limits=limits,
         limbs=tuple(build_limb(name, table) for name, table in limb_tables.items()),

@@ -137,6 +137,7 @@ class Robot:
     joint_names: tuple[str, ...]
     joint_scale: Floats  # degrees or millimetres per SI unit
     servos: tuple[Servo, ...]
+    continuous_servos: tuple[Servo, ...]  # whose `degrees` are speeds, in percent
     coupling: Floats  # servo degrees = coupling @ q
     stated_limits: tuple[Limit, ...]
     limbs: tuple[Limb, ...]
@@ -159,6 +160,10 @@ class Robot:
     @property
     def programs_folder(self) -> Path:
         return self.path.parent / "programs"
+
+    @property
+    def all_servos(self) -> tuple[Servo, ...]:
+        return self.servos + self.continuous_servos
 
     @cached_property
     def limits(self) -> tuple[LinearLimit, ...]:

@@ -22,6 +22,23 @@ def longest_pulse_us(board: BoardSpec) -> float:
 
 def check_points(key: str, points: list[tuple[float, float]], board: BoardSpec, max_speed_dps: float) -> None:
     """`points` are in order of angle."""
+    _check_pulses(key, points, board)
+    _require_even(key, points, max_speed_dps)
+
+
+def check_speed_points(key: str, points: list[tuple[float, float]], board: BoardSpec) -> None:
+    """Of a continuous servo, in order of speed."""
+    speeds = [speed for speed, _ in points]
+    if 0.0 not in speeds or speeds[0] < -100 or speeds[-1] > 100:
+        raise BadKey(
+            key,
+            "a continuous servo's points are [percent, microseconds], from -100 to 100, with one at 0 for the pulse at "
+            "which it stands still. Write them like [[-100, 1000], [0, 1500], [100, 2000]].",
+        )
+    _check_pulses(key, points, board)
+
+
+def _check_pulses(key: str, points: list[tuple[float, float]], board: BoardSpec) -> None:
     for _, pulse_us in points:
         if not SHORTEST_PULSE_US <= pulse_us <= LONGEST_PULSE_US:
             raise BadKey(
@@ -45,7 +62,6 @@ def check_points(key: str, points: list[tuple[float, float]], board: BoardSpec, 
                 f"the pulse must only rise or only fall with the angle, but goes from {pulse_us:g} to "
                 f"{next_pulse_us:g} us between {angle:g} and {next_angle:g} degrees. Measure those points again.",
             )
-    _require_even(key, points, max_speed_dps)
 
 
 def _require_even(key: str, points: list[tuple[float, float]], max_speed_dps: float) -> None:

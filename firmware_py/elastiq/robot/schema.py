@@ -124,6 +124,7 @@ class ServoTable(Table, frozen=True):
     max_accel_dps2: Positive = 300.0
     backlash_deg: Annotated[float, Meta(ge=0, le=20, description="an angle from 0 to 20")] = 0.0
     nominal: Flag = False
+    continuous: Flag = False
     stall_torque_nm: Positive = STALL_TORQUE_NM
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from elastiq.robot.checks import BadKey, require_known
+from elastiq.robot.checks import BadKey, Raw, require_known
 from elastiq.robot.model import Servo
-from elastiq.robot.points import check_points
+from elastiq.robot.points import check_points, check_speed_points
 from elastiq.robot.schema import BoardSpec, SafetySettings, ServoTable
 
 ALL_CALL_ADDRESS = 0x70
@@ -55,7 +55,10 @@ def build_servos(
                 f'servo "{other}" is also on channel {table.channel} of board "{board}". Give each its own channel.',
             )
         points = sorted(table.points)
-        check_points(f"{key}.points", points, boards[board], table.max_speed_dps)
+        if table.continuous:
+            check_speed_points(f"{key}.points", points, boards[board])
+        else:
+            check_points(f"{key}.points", points, boards[board], table.max_speed_dps)
         if table.backlash_deg >= points[-1][0] - points[0][0]:
             raise BadKey(f"{key}.backlash_deg", "this is more than the servo's whole travel. Measure it again.")
         servos.append(
@@ -75,3 +78,18 @@ def build_servos(
             )
         )
     return tuple(servos)
+
+
+def split_continuous(servos: tuple[Servo, ...], raws: Mapping[str, Raw]) -> tuple[tuple[Servo, ...], tuple[Servo, ...]]:
+    """Those that take a position, and those that take a speed."""
+    continuous = tuple(servo for servo in servos if raws[servo.name].get("continuous"))
+    for servo in continuous:
+        if extra := sorted(raws[servo.name].keys() - {"board", "channel", "points", "continuous"}):
+            raise BadKey(
+                f"servos.{servo.name}.{extra[0]}", "a continuous servo has no angle, so this cannot apply. Remove it."
+            )
+    if len(continuous) == len(servos):
+        raise BadKey(
+            "servos", "every servo is continuous, and one at least must take a position. Add one, on any spare channel."
+        )
+    return tuple(servo for servo in servos if servo not in continuous), continuous

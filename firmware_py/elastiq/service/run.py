@@ -111,6 +111,8 @@ class Service:
                 self._end_children()
                 if not (crashed and self.controller.robot.safety.hold_through_crash):
                     self.bank.release(parked)  # the loop has ended, so this process may use the bus
+                elif not self.bank.end_continuous():
+                    self.bank.release(parked=False)
 
     def _start_children(self, observers: list[Observer], real_time: bool) -> None:
         needed, parent, self._children = self._loop_needs, os.getpid(), []

@@ -37,7 +37,7 @@ def open_trace(path: Path, robot: Robot, inputs: Iterable[Path] = (), keep_earli
                 if newer.is_file():
                     newer.replace(older)
         file = path.open("w", newline="", encoding="utf-8")
-        names_us = (f"{servo.name}_us" for servo in robot.servos)
+        names_us = (f"{servo.name}_us" for servo in robot.all_servos)
         names_on = (f"{name}_on" for name in robot.outputs)
         csv.writer(file, lineterminator="\n").writerow(["time_s", "state", *names_us, "alarm", *names_on])
         file.flush()
@@ -66,7 +66,7 @@ class TracePipe:
 
     def __init__(self, file: TextIO, machine: Machine, bank: ServoBank) -> None:
         self._file, self._machine, self._bank = file, machine, bank
-        self._row, self._started_at = struct.Struct(f"{4 + len(bank.count_us)}d"), math.nan
+        self._row, self._started_at = struct.Struct(f"{4 + len(bank.sent_us())}d"), math.nan
         self.reader, self.writer = os.pipe()
         os.set_blocking(self.writer, False)
         with contextlib.suppress(AttributeError, OSError):  # Linux alone can

@@ -81,7 +81,7 @@ class Links:
         """One round. It waits for bytes no longer than the robot or a waiting line can."""
         if self._more_to_run:
             wait_s = 0.0
-        elif self.hosts.has_work or not self._controller.loop.at_rest:
+        elif self.hosts.has_work or not self._controller.loop.at_rest or self._controller.spins.asked:
             wait_s = min(wait_s, self._controller.period_s / 2)
         if self._controller.robot.inputs:
             wait_s = min(wait_s, INPUT_POLL_S)

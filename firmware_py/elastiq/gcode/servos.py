@@ -1,0 +1,33 @@
+"""`$SPIN`, `$LETGO` and `$TAKEUP`, which act on servos by name."""
+
+import math
+
+from elastiq.control.controller import Controller
+from elastiq.gcode.commands import ServoLine
+from elastiq.gcode.rejection import Code, Rejected
+from elastiq.gcode.steps import Steps, Wait
+from elastiq.gcode.text import index_of_name
+from elastiq.gcode.timing import wait_s
+from elastiq.realtime.states import State
+
+
+def run_servo_line(controller: Controller, line: ServoLine) -> Steps:
+    """Each acts once the moves before it have run."""
+    robot, spins = controller.robot, line.name == "$SPIN"
+    names = [servo.name for servo in (robot.continuous_servos if spins else robot.servos)]
+    if not names:
+        raise Rejected(Code.UNSUPPORTED, "this robot has no continuous servo; give one `continuous = true`")
+    what = "continuous servo" if spins else "servo with a position"
+    values = {index_of_name(name, names, what): value for name, value in line.values.items()}
+    yield Wait.TURN
+    while not (controller.loop.at_rest or (spins and controller.loop.state in (State.JOGGING, State.STREAMING))):
+        yield Wait.ROBOT
+    if spins:
+        controller.spin({index: value or 0.0 for index, value in values.items()}, wait_s(line.seconds) or math.inf)
+    elif line.name == "$LETGO":
+        controller.let_go(list(values))
+    else:
+        servos = controller.find_loose(values)
+        while not controller.loop.at_rest or controller.loop.held:
+            yield Wait.ROBOT
+        controller.take_up(servos)
