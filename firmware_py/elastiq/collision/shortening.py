@@ -1,46 +1,11 @@
-"""Pulling a route taut. Every change is a new straight move, which is swept before it is kept."""
+"""Pulling a route taut. Every change is a new straight move, which must seem clear before it is kept."""
 
-import math
-
-from elastiq.collision.sweep import CLEAR, Sweep, contact_between
-from elastiq.kinematics.vectors import copy, weighted_sum
-from elastiq.native import Ref, Rows, Struct, Table, kernel
+from elastiq.collision.space import Space, blend, distance, make_legal, seems_clear, seems_clear_at
+from elastiq.kinematics.vectors import copy
+from elastiq.native import Rows, kernel
 
 _ROUNDS = 2
 _LEAST_GAIN = 0.004  # of the route's length: a change that saves less is not worth a sweep
-_LIMIT_ROUNDING = 1e-9
-
-
-class Space(Struct):
-    """Where a route may go."""
-
-    sweep: Ref[Sweep]
-    weights: Table[float]  # the radians that a unit of each joint counts as
-    limits: Rows[float]  # weights on the joints, then the most that their sum may be
-    trial: Rows[float]  # two rows to work in
-
-
-@kernel(inline=True)
-def distance(space: Space, a: Table[float], b: Table[float]) -> float:
-    total = 0.0
-    for j in range(len(space.weights)):
-        total += (space.weights[j] * (a[j] - b[j])) ** 2
-    return math.sqrt(total)
-
-
-@kernel(inline=True)
-def blend(a: Table[float], b: Table[float], share: float, out: Table[float]) -> None:
-    for j in range(len(out)):
-        out[j] = a[j] + share * (b[j] - a[j])
-
-
-@kernel()
-def is_legal(space: Space, q: Table[float]) -> bool:
-    """The limits are linear, so a straight move between two legal points stays legal."""
-    for row in range(len(space.limits)):
-        if weighted_sum(space.limits[row], q, len(q)) > space.limits[row][len(q)] + _LIMIT_ROUNDING:
-            return False
-    return True
 
 
 @kernel()
@@ -51,17 +16,12 @@ def length(space: Space, route: Rows[float], count: int) -> float:
     return total
 
 
-@kernel(inline=True)
-def _is_clear(space: Space, a: Table[float], b: Table[float]) -> bool:
-    return contact_between(space.sweep, a, b) == CLEAR
-
-
 @kernel()
 def _skip_corners(space: Space, route: Rows[float], count: int) -> int:
     kept, at = 1, 0
     while at < count - 1:
         ahead = count - 1 if at else max(count - 2, 1)  # the direct way is known to be blocked
-        while ahead > at + 1 and not _is_clear(space, route[kept - 1], route[ahead]):
+        while ahead > at + 1 and not seems_clear(space, route[kept - 1], route[ahead]):
             ahead -= 1
         copy(route[ahead], route[kept], len(space.weights))
         kept, at = kept + 1, ahead
@@ -72,10 +32,14 @@ def _skip_corners(space: Space, route: Rows[float], count: int) -> int:
 def _move_corner(space: Space, route: Rows[float], row: int, least_gain: float) -> bool:
     """Put a corner at the first trial row, if that is legal, clear and shorter."""
     before, corner, after, trial = route[row - 1], route[row], route[row + 1], space.trial[0]
-    old = distance(space, before, corner) + distance(space, corner, after)
-    if old - distance(space, before, trial) - distance(space, trial, after) < least_gain or not is_legal(space, trial):
+    most = distance(space, before, corner) + distance(space, corner, after) - least_gain
+    if len(space.slopes) and not make_legal(space, trial):
         return False
-    if not (_is_clear(space, before, trial) and _is_clear(space, trial, after)):
+    if distance(space, before, trial) + distance(space, trial, after) > most:
+        return False
+    if not (seems_clear_at(space, trial) and make_legal(space, trial)):
+        return False
+    if not (seems_clear(space, before, trial) and seems_clear(space, trial, after)):
         return False
     copy(trial, corner, len(trial))
     return True
@@ -109,7 +73,7 @@ def _cut_corner(space: Space, route: Rows[float], count: int, row: int, least_ga
             < least_gain
         ):
             return False
-        if _is_clear(space, first, second):
+        if seems_clear(space, first, second):
             for moved in range(count - row - 1):
                 copy(route[count - 1 - moved], route[count - moved], len(first))
             copy(first, route[row], len(first))

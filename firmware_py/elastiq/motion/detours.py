@@ -8,6 +8,7 @@ import numpy as np
 from elastiq.arrays import Floats
 from elastiq.collision.routes import NoRoute, Router
 from elastiq.collision.scene import Scene
+from elastiq.collision.slopes import KeptSlope, shared_slopes
 from elastiq.motion.moves import Blocked, Refusal
 from elastiq.motion.trajectory import BODY_COLUMNS
 from elastiq.motion.walk import Walkers
@@ -43,9 +44,14 @@ class Detours:
     def _route(self, start: Floats, goal: Floats, duration_s: float) -> Floats:
         """Only the limbs that were to move may leave their way. The body's pose and the time go evenly along it."""
         may_stray = np.zeros(len(start) - BODY_COLUMNS, bool)
+        slopes: list[KeptSlope] = []
         for walker in self._walkers:
-            may_stray[walker.columns] = (start[walker.columns] != goal[walker.columns]).any()
-        corners = self.router.find(start[:-BODY_COLUMNS], goal[:-BODY_COLUMNS], may_stray)
+            first, last, chain = start[walker.columns], goal[walker.columns], walker.limb.chain
+            may_stray[walker.columns] = moves = (first != last).any()
+            if moves and not walker.limb.planted:
+                body, tool = self._scene.skeleton.places[chain.tip]
+                slopes += shared_slopes(body, tool, chain.forward(first), chain.forward(last))
+        corners = self.router.find(start[:-BODY_COLUMNS], goal[:-BODY_COLUMNS], may_stray, slopes)
         lengths = np.linalg.norm(np.diff(corners, axis=0), axis=1) + 1e-12
         shares = lengths[:, None] / lengths.sum()
         body = start[-BODY_COLUMNS:] + shares.cumsum(axis=0) * (goal - start)[-BODY_COLUMNS:]
