@@ -4,8 +4,6 @@ import math
 
 from elastiq.collision.distances import (
     FLOOR,
-    LEAST_ADVANCE_M,
-    ROUNDING_M,
     Contact,
     Link,
     Shape,
@@ -14,9 +12,12 @@ from elastiq.collision.distances import (
     radius_if_held,
     radius_over_floor,
 )
+from elastiq.collision.sweep import Model, Sides, Sweep, Watch, contact_along
 from elastiq.ik.elastic.contacts import separation
 from elastiq.ik.elastic.model import Problem, Work
+from elastiq.kinematics.bodies import Hinge
 from elastiq.kinematics.forward import Mount, forward_kinematics
+from elastiq.kinematics.vectors import copy
 from elastiq.native import Out, Rows, Struct, Table, entry, kernel, scratch
 
 
@@ -84,32 +85,29 @@ def clearance_rows(problem: Problem, q_rows: Rows[float], out: Out[Rows[float]])
 
 
 @entry(nogil_rows=1)
-def first_overlap(problem: Problem, q_rows: Rows[float], levers_m: Table[float]) -> tuple[int, int]:
-    """The first contact that overlaps on the straight segments between the rows, or -1; and the row it is before.
+def first_overlap(
+    problem: Problem,
+    q_rows: Rows[float],
+    hinges: Table[Hinge],
+    levers_m: Rows[float],
+    watches: Out[Table[Watch]],
+    sides: Out[Table[Sides]],
+    lists: Out[Rows[int]],
+) -> tuple[int, int]:
+    """The first contact that overlaps on the straight segments between the rows, or CLEAR; and the row it is before.
 
-    This is conservative advancement: no point moves faster than the sum of each joint's lever times its speed, so a
-    path cannot touch anything before it has gone as far as the least clearance.
+    This lends the problem's contacts to the scene's sweep. `levers_m` has a row of zeros, then one that serves every
+    link. The last three are working memory, zeroed: an item for each contact, and two rows of those.
     """
-    work = scratch(Work)
-    for row in range(len(q_rows)):
-        before, after = q_rows[max(row - 1, 0)], q_rows[row]
-        length_m = 0.0
-        for j in range(len(problem.joints)):
-            length_m += levers_m[j] * abs(after[j] - before[j])
-        fraction = 0.0
-        while True:
-            for j in range(len(problem.joints)):
-                work.q[j] = before[j] + fraction * (after[j] - before[j])
-            forward_kinematics(problem.mounts, work.q, work.bodies, work.tip)
-            least, nearest = math.inf, -1
-            for c in range(len(problem.contacts)):
-                clearance = separation(problem, work, problem.contacts[c])[0]
-                if clearance < least:
-                    least, nearest = clearance, c
-            if least < -ROUNDING_M:
-                return nearest, row
-            if fraction == 1.0 or not fraction * length_m + least < length_m:
-                break
-            fraction += (least if least > LEAST_ADVANCE_M else LEAST_ADVANCE_M) / length_m
-            fraction = fraction if fraction < 1.0 else 1.0
-    return -1, len(q_rows)
+    model, sweep, work, joints = scratch(Model), scratch(Sweep), scratch(Work), q_rows.shape[1]
+    model.hinges, model.links, model.solids = hinges, problem.links, problem.solids
+    model.contacts, model.sides, model.levers_m = problem.contacts, sides, levers_m
+    sweep.model, sweep.watches, sweep.near, sweep.waiting = model, watches, lists[0], lists[1]
+    sweep.anchor, sweep.q, sweep.moves_m = work.best[:joints], work.q[:joints], work.step[:2]
+    sweep.bodies = work.bodies[: len(hinges) + 1]
+    sweep.may_leave, sweep.lists_all, sweep.haste, sweep.work = False, False, 0.0, 1 << 62
+    work.bodies[0].rotation, work.bodies[0].origin = (1.0, 0.0, 0.0, 0.0), (0.0, 0.0, 0.0)
+    copy(q_rows[0], sweep.anchor, joints)
+    for index in range(len(watches)):
+        sides[index].first, watches[index].known_m = 1, -math.inf
+    return contact_along(sweep, q_rows[0], q_rows, len(q_rows)), sweep.row

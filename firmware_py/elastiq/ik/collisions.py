@@ -10,6 +10,7 @@ from elastiq.arrays import Floats
 from elastiq.collision.distances import STILL_M, Contact, Solid, shape_of
 from elastiq.collision.obstacles import Obstacle, describe
 from elastiq.collision.skeleton import Part, Shapes, Skeleton
+from elastiq.collision.sweep import CLEAR, Model, Sides, Watch
 from elastiq.errors import InputError
 from elastiq.ik.clearance import Survey, clearance_rows, first_overlap, place
 from elastiq.ik.elastic.model import Problem
@@ -21,7 +22,7 @@ from elastiq.native.identity import MODE
 MAX_OBSTACLES = 1000
 
 _SURVEY_POSES, _END_POSES = 200, 48  # to see whether two links ever part, and whether one's first end moves
-_SOLID, _CONTACT = dtype_of(Solid), dtype_of(Contact)
+_SOLID, _CONTACT, _WATCH, _SIDES = map(dtype_of, (Solid, Contact, Watch, Sides))
 
 
 class _Contact(NamedTuple):
@@ -43,9 +44,11 @@ class Collisions:
         own = skeleton.own_parts(shapes)
         parts = sorted([*skeleton.rods(chain, link_radius, shapes), *own], key=lambda part: part.end.body)
         self._link_names = [part.link for part in parts]
+        self._hinges = np.asarray(Model(hinges=skeleton.hinges).hinges)
         self._own_levers_m = np.max(
             [skeleton.levers_m(end, 0) for part in own for end in (part.start, part.end)] or [[0.0]], axis=0
         )
+        self._levers_m = self._lever_rows(chain.levers_m)
         linked, poses = problem.replace(links=[part.core for part in parts]), sample_joints(problem, _SURVEY_POSES)
         # A link that never moves is left out: no motion could mend its contacts.
         moving = [i for i, part in enumerate(parts) if skeleton.moves(part.start) or skeleton.moves(part.end)]
@@ -84,17 +87,23 @@ class Collisions:
 
     def first_contact(self, problem: Problem, obstacles: Sequence[Obstacle], q_rows: Floats) -> str | None:
         index = self._first_overlap(problem, q_rows)[0]
-        if index < 0:
+        if index == CLEAR:
             return None
         link, other, other_is_link, _ = np.asarray(problem.contacts)[index]
         name = f"link '{self._link_names[other]}'" if other_is_link else describe(obstacles[other], other)
         return f"link '{self._link_names[link]}' would touch {name}"
 
     def _first_overlap(self, problem: Problem, q_rows: Floats) -> tuple[int, int]:
-        levers_m = self._chain.levers_m
-        if self._has_long_rail and len(q_rows):  # its whole length would make the advance endlessly cautious
-            levers_m = self._chain.extent(q_rows.min(axis=0), q_rows.max(axis=0))[1]
-        return first_overlap(problem, q_rows, np.maximum(levers_m, self._own_levers_m))
+        if not len(q_rows):
+            return CLEAR, 0
+        levers_m, count = self._levers_m, len(problem.contacts)
+        if self._has_long_rail:  # its whole length would make the advance endlessly cautious
+            levers_m = self._lever_rows(self._chain.extent(q_rows.min(axis=0), q_rows.max(axis=0))[1])
+        watches, sides, lists = np.zeros(count, _WATCH), np.zeros(count, _SIDES), np.zeros((2, count), np.int64)
+        return first_overlap.compiled(problem, q_rows, self._hinges, levers_m, watches, sides, lists)
+
+    def _lever_rows(self, rods_m: Floats) -> Floats:
+        return np.array([np.zeros(len(rods_m)), np.maximum(rods_m, self._own_levers_m)])
 
 
 def _with_each_other(problem: Problem, poses: Floats, skeleton: Skeleton, parts: list[Part]) -> list[_Contact]:
