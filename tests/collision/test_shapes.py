@@ -1,5 +1,6 @@
 """Capsules fitted round a URDF's collision geometry."""
 
+import itertools
 import sys
 
 import numpy as np
@@ -8,8 +9,11 @@ import trimesh
 
 import elastiq
 from elastiq.cli.init import command as init
+from elastiq.collision.fitting import cuts_in_two
+from elastiq.collision.meshes import fit_pieces
 from elastiq.errors import InputError
 from elastiq.robot.load import load_robot
+from elastiq.robot.surroundings import scene_of
 from tests.ik.test_obstacles import distances
 from tests.service.rig import DESK_URDF
 
@@ -102,3 +106,36 @@ def test_a_mesh_without_its_library_names_the_extra(tmp_path, monkeypatch):
 def test_the_solver_refuses_what_are_not_a_links_capsules(shapes):
     with pytest.raises(InputError, match="shapes"):
         elastiq.Solver(elastiq.Chain.from_urdf(DESK_URDF), shapes=shapes)
+
+
+@pytest.mark.parametrize("geometry", list(SOLIDS)[:2])
+def test_a_piece_cut_again_and_again_is_still_contained(tmp_path, geometry):
+    pieces = fit_pieces(write_urdf(tmp_path, geometry), None)["fore"]
+    for cut in 0, 3, 4:
+        pieces = [part for piece in pieces for part in list(cuts_in_two(piece))[cut]]
+    shares = np.random.default_rng(0).uniform(size=(len(points := points_of(geometry)), 1))
+    inside = np.vstack([points, shares * points + (1 - shares) * points[::-1]])
+    assert outside_m(inside, [piece.capsule for piece in pieces]).max() < 1e-9
+
+
+def flat_arm(folder, gap_m):
+    """Three plates in a stack of planes, so the first and the last pass each other `gap_m` apart."""
+
+    def plate(name, z_m):
+        shape = f'<origin xyz="0.05 0 {z_m}"/><geometry><box size="0.1 0.04 0.01"/></geometry>'
+        return f'<link name="{name}"><collision>{shape}</collision></link>'
+
+    text = '<robot name="flat"><link name="base"/><link name="b"/><link name="tip"/>'
+    text += plate("a", 0.0) + plate("c", 0.01 + gap_m)
+    for parent, child in itertools.pairwise(["base", "a", "b", "c", "tip"]):
+        text += f'<joint name="to_{child}" type="{"fixed" if child == "tip" else "revolute"}"><axis xyz="0 0 1"/>'
+        text += f'<parent link="{parent}"/><child link="{child}"/><origin xyz="{0.03 if child == "c" else 0.1} 0 0"/>'
+        text += '<limit lower="-3" upper="3" effort="1" velocity="1"/></joint>'
+    (folder / "flat.urdf").write_text(f"{text}</robot>")
+    init(folder / "robot.toml", urdf=folder / "flat.urdf")
+    return scene_of(load_robot(folder / "robot.toml"))
+
+
+@pytest.mark.parametrize(("gap_m", "touches"), [(0.002, False), (-0.002, True)])
+def test_init_excuses_capsules_only_where_the_links_can_never_meet(tmp_path, gap_m, touches):
+    assert bool(flat_arm(tmp_path, gap_m).contact_at(np.radians([0, 85, 85]))) == touches

@@ -88,8 +88,8 @@ def from_urdf(path: Path, urdf: Path, tips: Sequence[str], goal: str | None) -> 
     others = [joint for joint in tree.joints if joint.kind != "fixed" and joint.mimic is None]
     grippers = set(gripper_joints(tree)) - {joint.name for joint in in_limbs}
     text += _electrics(list(dict.fromkeys(in_limbs + others)), grippers)
-    pose = _dexterous_pose(parse_robot(text, path, check_poses=False))
-    return text + _GCODE + _poses(pose, pose) + link_tables(urdf)
+    pose = _dexterous_pose(robot := parse_robot(text, path, check_poses=False))
+    return text + _GCODE + _poses(pose, pose) + link_tables(urdf, robot)
 
 
 def _opening(path: Path, origin: str) -> str:

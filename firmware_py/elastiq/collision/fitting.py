@@ -2,6 +2,8 @@
 
 import itertools
 import math
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,19 +14,54 @@ from elastiq.kinematics.frames import rotation_onto
 MAX_SLABS = 4
 _COST_OF_A_CAPSULE = 0.1  # one more must save this share of the volume
 _STEP_M = 1e-4  # the results are whole multiples, so that a file can state them exactly
-_CENTRING_STEPS = 60
+_CENTRING_STEPS, _SECTION_SIDES = 60, 32
 _DIRECTIONS = np.array([way for way in itertools.product(range(-2, 3), repeat=3) if any(way)], float)
 
 
-def capsules_round(vertices: Floats, edges: Ints) -> list[Capsule]:
+class Piece(NamedTuple):
+    """A part of a solid, which lies in the convex hull of `corners`, and a capsule round it."""
+
+    capsule: Capsule
+    corners: Floats
+
+
+def capsules_round(vertices: Floats, edges: Ints) -> list[Piece]:
     """Capsules that contain the polyhedra with these vertices, and these pairs of them as edges."""
-    fits = [[_capsule_round(vertices)]]
+    fits = [[Piece(_capsule_round(vertices), vertices)]]
     for axis, count in itertools.product(_principal_axes(vertices)[:2], range(2, MAX_SLABS + 1)):
         along = vertices @ axis
         cuts = np.linspace(along.min(), along.max(), count + 1)
         slabs = (_slab(vertices, edges, along, *bounds) for bounds in itertools.pairwise(cuts))
-        fits.append([_capsule_round(slab) for slab in slabs if len(slab)])
+        fits.append([Piece(_capsule_round(slab), slab) for slab in slabs if len(slab)])
     return min(fits, key=lambda fit: _volume_of_union(fit) * (1.0 + _COST_OF_A_CAPSULE * len(fit)))
+
+
+def cuts_in_two(piece: Piece) -> Iterator[tuple[Piece, Piece]]:
+    """The piece cut across each of its link's axes, a third of the way from each end."""
+    for axis, share in itertools.product(np.eye(3), (1 / 3, 2 / 3)):
+        along = piece.corners @ axis
+        if np.ptp(along) > 3.0 * _STEP_M:
+            cut = along.min() + share * np.ptp(along)
+            section = _section(piece.corners, axis, cut)
+            first, second = (np.vstack([piece.corners[side], section]) for side in (along <= cut, along >= cut))
+            yield Piece(_capsule_round(first), first), Piece(_capsule_round(second), second)
+
+
+def _section(corners: Floats, axis: Floats, cut: float) -> Floats:
+    """A polygon round the corners' hull where it crosses a plane.
+
+    With h as the height over the plane, max(d.p + k h) bounds the section along d for any k. Bisect for the least.
+    """
+    frame, angles = rotation_onto(axis), np.arange(_SECTION_SIDES) * math.tau / _SECTION_SIDES
+    ways, heights = np.column_stack([np.cos(angles), np.sin(angles)]), corners @ axis - cut
+    reaches, tilts = ways @ (corners @ frame[:, :2]).T, np.zeros(_SECTION_SIDES)
+    for halving in range(2, 16):
+        farthest = (reaches + np.tan(tilts)[:, None] * heights).argmax(axis=1)
+        tilts -= np.sign(heights[farthest]) * math.pi / 2**halving
+    bounds = (reaches + np.tan(tilts)[:, None] * heights).max(axis=1)
+    sides, limits = np.stack([ways, np.roll(ways, 1, axis=0)], axis=1), np.column_stack([bounds, np.roll(bounds, 1)])
+    polygon: Floats = np.linalg.solve(sides, limits[:, :, None])[:, :, 0] @ frame[:, :2].T + cut * axis
+    return polygon
 
 
 def rounded_up(start: Floats, end: Floats, radius_m: float) -> Capsule:
@@ -80,8 +117,9 @@ def _along(axis: Floats, outline: Floats, points: Floats) -> tuple[float, Floats
     return min(fits, key=lambda fit: fit[0])
 
 
-def _volume_of_union(capsules: list[Capsule]) -> float:
+def _volume_of_union(pieces: list[Piece]) -> float:
     """By counting the points of a grid, since neighbours overlap."""
+    capsules = [piece.capsule for piece in pieces]
     ends = np.array([[capsule.start, capsule.end] for capsule in capsules])
     radii = np.array([capsule.radius for capsule in capsules])
     lower, upper = (ends.min(axis=1) - radii[:, None]).min(axis=0), (ends.max(axis=1) + radii[:, None]).max(axis=0)

@@ -12,7 +12,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from elastiq.arrays import Floats, Ints
-from elastiq.collision.fitting import capsules_round, rounded_up
+from elastiq.collision.fitting import Piece, capsules_round, rounded_up
 from elastiq.collision.obstacles import Capsule
 from elastiq.errors import InputError
 from elastiq.files import read_bytes
@@ -34,12 +34,17 @@ def fit_capsules(path: str | Path, on_failure: Callable[[str, str], None] | None
     Geometry that cannot be read raises `InputError`. With `on_failure`, that is given the link and the reason, and the
     link is left out.
     """
-    path, shapes = Path(path), {}
+    return {link: [piece.capsule for piece in pieces] for link, pieces in fit_pieces(Path(path), on_failure).items()}
+
+
+def fit_pieces(path: Path, on_failure: Callable[[str, str], None] | None) -> dict[str, list[Piece]]:
+    """As `fit_capsules`, with the part of the link that each capsule holds."""
+    shapes = {}
     for link in read_robot_tag(path).findall("link"):
         name = link.get("name", "")
         try:
-            if capsules := _fit_link(link, path.absolute().parent):
-                shapes[name] = capsules
+            if pieces := _fit_link(link, path.absolute().parent):
+                shapes[name] = pieces
         except InputError as error:
             if on_failure is None:
                 raise InputError(f"{path}: link {name!r}: {error}") from None
@@ -47,16 +52,16 @@ def fit_capsules(path: str | Path, on_failure: Callable[[str, str], None] | None
     return shapes
 
 
-def _fit_link(link: Element, folder: Path) -> list[Capsule]:
-    balls: list[Capsule] = []
+def _fit_link(link: Element, folder: Path) -> list[Piece]:
+    balls: list[Piece] = []
     vertices, edges = np.empty((0, 3)), np.empty((0, 2), np.int64)
     for collision in link.findall("collision"):
         xyz, rpy = (numbers(collision.find("origin"), key, "<origin>", (0.0, 0.0, 0.0)) for key in ("xyz", "rpy"))
         for shape in collision.findall("geometry/*"):
-            if shape.tag == "sphere" and len(balls) < _MOST_BALLS:
-                balls.append(rounded_up(np.array(xyz), np.array(xyz), *_sizes(shape, "radius", 1)))
-                continue
             own, pairs = _polyhedron(shape.tag, shape, folder)
+            if shape.tag == "sphere" and len(balls) < _MOST_BALLS:
+                balls.append(Piece(rounded_up(np.array(xyz), np.array(xyz), *_sizes(shape, "radius", 1)), own + xyz))
+                continue
             edges = np.vstack([edges, pairs + len(vertices)])
             vertices = np.vstack([vertices, own @ rotation_from_rpy(rpy).T + xyz])
     if not len(vertices):

@@ -154,13 +154,13 @@ class Scene:
             return []
         ends = [*tips, *(_at(member, end) for member in members for end in (member.part.end, member.part.start))]
         to_tips = [Pair(end, tip, 0.0) for end in ends for tip in tips]
-        from_tip_m = self._survey(to_tips, self._spread)[1].reshape(len(ends), -1).min(axis=1)
+        from_tip_m = self.survey(to_tips, self._spread)[1].reshape(len(ends), -1).min(axis=1)
         pairs = []
         for index in floors:
             for end, tip_m in zip(ends, from_tip_m.tolist(), strict=True):
                 thickness_m = end.part.radius_m + end.margin_m
                 pairs.append(Pair(end, index, radius_over_floor(thickness_m, tip_m, self._solids[index])))
-        (least_m, most_m), posed_m = self._survey(pairs, self._spread), self._survey(pairs, self._poses[:1])[0]
+        (least_m, most_m), posed_m = self.survey(pairs, self._spread), self.survey(pairs, self._poses[:1])[0]
         kept: dict[tuple[float, float, Member | int], Pair] = {}  # two links' ends at one joint come out the same
         for pair, low_m, high_m, room_m in zip(pairs, least_m.tolist(), most_m.tolist(), posed_m.tolist(), strict=True):
             if room_m < 0.0 and isinstance(pair.other, int) and pair.other >= first_assumed:
@@ -177,7 +177,7 @@ class Scene:
         ]
         first_ends = [pair._replace(member=_at(pair.member, pair.member.part.start)) for pair in pairs]
         thickened = []
-        for pair, least_m, most_m in zip(pairs, *self._survey(first_ends, self._spread), strict=True):
+        for pair, least_m, most_m in zip(pairs, *self.survey(first_ends, self._spread), strict=True):
             radius_m = radius_if_held(pair.member.part.radius_m + pair.member.margin_m, least_m, most_m)
             thickened.append(pair._replace(distance_m=pair.distance_m + radius_m))
         return thickened
@@ -191,8 +191,8 @@ class Scene:
         pairs = [
             Pair(b, a, a.part.radius_m + b.part.radius_m) for a, b in couples if self.skeleton.are_apart(a.part, b.part)
         ]
-        posed_m = np.array([self._survey(pairs, pose[None])[0] for pose in self._poses])
-        most_m = np.maximum(self._survey(pairs, self._spread)[1], posed_m.max(axis=0))
+        posed_m = np.array([self.survey(pairs, pose[None])[0] for pose in self._poses])
+        most_m = np.maximum(self.survey(pairs, self._spread)[1], posed_m.max(axis=0))
         inside_m = [-min(pair.member.part.radius_m, pair.distance_m - pair.member.part.radius_m) for pair in pairs]
         mistaken = ((posed_m < np.minimum(inside_m, posed_m[0])) & (most_m > STILL_M)).any(axis=1)
         kept = []
@@ -206,7 +206,8 @@ class Scene:
                 kept.append(pair._replace(distance_m=pair.distance_m + extra_m))
         return kept
 
-    def _survey(self, pairs: Sequence[Pair], q_rows: Floats) -> tuple[Floats, Floats]:
+    def survey(self, pairs: Sequence[Pair], q_rows: Floats) -> tuple[Floats, Floats]:
+        """Each pair's least and greatest clearance, over rows of joints."""
         least_m, most_m = np.empty((2, len(pairs)))
         clearance_range(self.new_sweep(False, self._model(pairs, with_levers=False)), q_rows, least_m, most_m)
         return least_m, most_m

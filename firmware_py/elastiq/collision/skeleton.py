@@ -37,6 +37,7 @@ class Part(NamedTuple):
     end: Point
     radius_m: float
     is_rod: bool  # it stands in for a link that has no capsules of its own
+    number: int = 0  # otherwise, which of those it is, from 1
 
     @property
     def core(self) -> tuple[int, Vector, int, Vector]:
@@ -100,10 +101,10 @@ class Skeleton:
 
     def own_parts(self, shapes: Shapes) -> list[Part]:
         return [
-            Part(link, self.point(link, capsule.start), self.point(link, capsule.end), capsule.radius, False)
+            Part(link, self.point(link, capsule.start), self.point(link, capsule.end), capsule.radius, False, number)
             for link, capsules in shapes.items()
             if link in self.places
-            for capsule in capsules
+            for number, capsule in enumerate(capsules, start=1)
         ]
 
     def rods(self, chain: Chain, radius_m: float, shapes: Shapes) -> Iterator[Part]:
@@ -136,6 +137,21 @@ class Skeleton:
             x, y, z = (a * x + b * y + c * z + d for a, b, c, d in self._mounts[body - 1])
             body = hinge.parent
         return levers_m
+
+    def link_poses(self, link: str, q_rows: Floats) -> Floats:
+        """A link's 4x4 pose in the base frame, at each row of joints."""
+        body, frame = self.places[link]
+        poses = np.tile(frame, (len(q_rows), 1, 1))
+        while body:
+            hinge, motions = self.hinges[body - 1], np.tile(np.eye(4), (len(q_rows), 1, 1))
+            values = hinge.multiplier * q_rows[:, hinge.column]
+            if hinge.slides:
+                motions[:, 2, 3] = values
+            else:
+                motions[:, 0, 0] = motions[:, 1, 1] = np.cos(values)
+                motions[:, 1, 0], motions[:, 0, 1] = np.sin(values), -np.sin(values)
+            poses, body = [*self._mounts[body - 1], [0.0, 0.0, 0.0, 1.0]] @ motions @ poses, hinge.parent
+        return poses
 
     def moves(self, point: Point) -> bool:
         return max(self.levers_m(point, 0)) > STILL_M

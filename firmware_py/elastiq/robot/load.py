@@ -28,7 +28,7 @@ from elastiq.robot.checks import (
 from elastiq.robot.copies import expand_copies
 from elastiq.robot.coupling import Coupling
 from elastiq.robot.geometry import MM_PER_M, read_links, read_obstacle, tree_from_tables, tree_from_urdf, with_tool
-from elastiq.robot.model import BODY, LIMIT_SLACK, Limb, Limit, Robot
+from elastiq.robot.model import BODY, LIMIT_SLACK, Limb, Limit, Robot, capsule_name
 from elastiq.robot.presets import find_robot_file
 from elastiq.robot.starts import read_starts
 from elastiq.robot.tools import read_outputs, read_tools
@@ -97,6 +97,7 @@ def _build(document: Raw, path: Path, check_poses: bool) -> Robot:
     tree, shapes = read_links(tree, sections["links"])
     tree, chains = _build_chains(tree, limb_tables)
     known = {BODY, *chains, *(link for joint in tree.joints for link in (joint.parent, joint.child))}
+    known |= {capsule_name(link, 1 + index) for link, capsules in shapes.items() for index in range(len(capsules))}
     for name in (name for pair in collision.allow for name in pair):
         require_known("collision.allow", name, sorted(known), "link or limb")
     if collision.floor_mm is not False and collision.floor_mm is not True:

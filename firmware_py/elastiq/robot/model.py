@@ -42,6 +42,11 @@ AT_PARK_DEG = 0.5
 LIMIT_SLACK = 1e-9  # SI; a value on a limit survives the change of units
 
 
+def capsule_name(link: str, number: int) -> str:
+    """As `collision.allow` calls one of a link's capsules, counting from 1."""
+    return f"{link}:{number}"
+
+
 @dataclass(frozen=True)
 class Servo:
     name: str

@@ -54,6 +54,8 @@ Relaxation = Literal["equilibrium", "gradient", "force", "correction", "piecewis
 ZERO = (0.0, 0.0, 0.0)
 UNBOUNDED = (-math.inf, math.inf)
 
+MAX_ALLOWED = 4096
+
 
 class Table(Struct, frozen=True):
     pass
@@ -193,7 +195,7 @@ class CollisionSettings(Table, frozen=True):
     press_mm: Annotated[float, Meta(ge=0, le=100, description="a length from 0 to 100")] = 2.0
     allow: Annotated[
         tuple[tuple[Text, Text], ...],
-        Meta(max_length=4096, description='pairs of links or limbs, such as [["left_arm", "right_arm"]]'),
+        Meta(max_length=MAX_ALLOWED, description='pairs of links or limbs, such as [["left_arm", "right_arm"]]'),
     ] = ()
 
 

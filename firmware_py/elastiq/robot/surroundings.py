@@ -11,7 +11,7 @@ from elastiq.collision.scene import Member, Scene
 from elastiq.collision.skeleton import Part, Point, Skeleton
 from elastiq.kinematics.frames import drive_of, link_poses
 from elastiq.robot.geometry import BASE_LINK, MM_PER_M
-from elastiq.robot.model import BODY, Limb, Robot
+from elastiq.robot.model import BODY, Limb, Robot, capsule_name
 
 _LEVEL_M = 1e-3
 
@@ -53,7 +53,8 @@ def scene_of(robot: Robot) -> Scene:
     allowed = {frozenset(pair) for pair in robot.collision.allow}
 
     def names(part: Part) -> set[str]:
-        return {part.link, limb_of[part.link].name if part.link in limb_of else BODY}
+        owner = limb_of[part.link].name if part.link in limb_of else BODY
+        return {part.link, owner, capsule_name(part.link, part.number)}
 
     def may_meet(a: Member, b: Member) -> bool:
         limbs = {limb_of[member.part.link] for member in (a, b) if member.part.link in limb_of}
