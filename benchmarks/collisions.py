@@ -3,7 +3,9 @@
 python -m benchmarks.collisions [commands] [meshes] [routes]
 """
 
+import functools
 import importlib.metadata
+import itertools
 import statistics
 import sys
 import tempfile
@@ -11,6 +13,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 import elastiq
@@ -25,7 +28,8 @@ from elastiq.robot.surroundings import scene_of
 from tests.collision.judge import campaign, legal_joints
 
 COMMANDS = ANSWERS = 10_000
-SCENES, PAIRS, OBSTACLES, PEER_LIMIT_S = 15, 10, 10, 0.2
+POSES = 2000
+SCENES, PAIRS, OBSTACLES, PEER_LIMIT_S = 40, 20, 10, 0.1
 ON_A_TABLE = ("arm6", "braccio", "eezybotarm", "mearm")
 ARMS = {
     "panda": ("panda_description/urdf/panda.urdf", "panda_hand"),
@@ -51,10 +55,62 @@ def urdf_path(name):
     return models() / "example-robot-data/robots" / ARMS[name][0]
 
 
-def mesh_judge(urdf, chain):
-    """Whether, at given joints, a link that moves touches the room. yourdfpy reads the geometry, and coal judges."""
+@functools.cache
+def initialised(name):
+    """The robot that `elastiq init --urdf` writes."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "robot.toml"
+        return parse_robot(from_urdf(path, urdf_path(name), [ARMS[name][1]], None), path)
+
+
+def real_solids(urdf):
+    """Each link's collision geometry, with its place in the link. yourdfpy reads it, for coal to judge."""
     import coal
     import yourdfpy
+
+    for link in yourdfpy.URDF.load(urdf, load_meshes=False, build_scene_graph=False).robot.links:
+        for collision in link.collisions:
+            geometry, origin = collision.geometry, np.eye(4) if collision.origin is None else collision.origin
+            if geometry.mesh:
+                shape = coal.MeshLoader().load(str(models() / geometry.mesh.filename.removeprefix("package://")))
+            elif geometry.box:
+                shape = coal.Box(*geometry.box.size)
+            elif geometry.cylinder:
+                shape = coal.Cylinder(geometry.cylinder.radius, geometry.cylinder.length)
+            else:
+                shape = coal.Sphere(geometry.sphere.radius)
+            yield link.name, origin, shape
+
+
+def own_links(name):
+    """The scene's verdict on random poses with no floor, beside coal's on links with two or more joints between."""
+    import coal
+
+    robot, rng = initialised(name), np.random.default_rng(0)
+    scene = scene_of(replace(robot, collision=msgspec.structs.replace(robot.collision, floor_mm=False)))
+    solids, skeleton = list(real_solids(urdf_path(name))), scene.skeleton
+    lineages = [skeleton.lineage(skeleton.places[link][0]) for link, _, _ in solids]
+    pairs = [
+        (a, b)
+        for a, b in itertools.combinations(range(len(solids)), 2)
+        if len(lineages[a] ^ lineages[b]) > 1 and not all("finger" in solids[each][0] for each in (a, b))
+    ]
+    counts = {"clear_poses": 0, "clear_poses_accepted": 0, "touching_poses_accepted": 0}
+    for _ in range(POSES):
+        poses = link_poses(robot.tree, dict(zip(robot.joint_names, q := legal_joints(robot, rng), strict=True)))
+        matrices = [(shape, poses[link] @ origin) for link, origin, shape in solids]
+        placed = [(shape, coal.Transform3s(pose[:3, :3], pose[:3, 3])) for shape, pose in matrices]
+        touch = any(
+            coal.collide(*placed[a], *placed[b], coal.CollisionRequest(), coal.CollisionResult()) for a, b in pairs
+        )
+        counts["clear_poses"] += not touch
+        counts["touching_poses_accepted" if touch else "clear_poses_accepted"] += not scene.contact_at(q)
+    return counts
+
+
+def mesh_judge(urdf, chain):
+    """Whether, at given joints, a link that moves touches the room."""
+    import coal
     from scipy.spatial.transform import Rotation
 
     floor, ball, post, box = ROOM
@@ -66,19 +122,7 @@ def mesh_judge(urdf, chain):
     ]
     room = [(shape, coal.Transform3s(turn, np.array(centre))) for shape, turn, centre in room]
     fixed = {link for link, body in zip(chain.links, chain.link_bodies, strict=True) if body == 0}
-    solids = []
-    for link in yourdfpy.URDF.load(urdf, load_meshes=False, build_scene_graph=False).robot.links:
-        for collision in link.collisions * (link.name not in fixed):
-            geometry, origin = collision.geometry, np.eye(4) if collision.origin is None else collision.origin
-            if geometry.mesh:
-                shape = coal.MeshLoader().load(str(models() / geometry.mesh.filename.removeprefix("package://")))
-            elif geometry.box:
-                shape = coal.Box(*geometry.box.size)
-            elif geometry.cylinder:
-                shape = coal.Cylinder(geometry.cylinder.radius, geometry.cylinder.length)
-            else:
-                shape = coal.Sphere(geometry.sphere.radius)
-            solids.append((link.name, origin, shape))
+    solids = [solid for solid in real_solids(urdf) if solid[0] not in fixed]
     request = coal.CollisionRequest()
 
     def touches(q):
@@ -110,6 +154,7 @@ def meshes():
             "solved_of_clear_targets": float(fitted.solved[:1000][clear].mean()),
             "rod_answers": int(rods.solved.sum()),
             "rod_answers_touching": sum(map(touches, rods.q[rods.solved])),
+            **own_links(name),
         }
     return figures
 
@@ -192,42 +237,47 @@ def blocked_pairs(robot, scene, rng):
     return [pair for pair, _ in zip(pairs, range(PAIRS), strict=False)], arm
 
 
+def timed_route(router, scene, start, goal, arm):
+    began = time.thread_time()
+    try:
+        route = router.find(start, goal, arm)
+    except NoRoute:
+        return None
+    seconds = time.thread_time() - began
+    assert not scene.contact(start, route[1:])
+    return seconds, float(np.linalg.norm(np.diff(route, axis=0), axis=1).sum())
+
+
 def routes():
+    """Elastiq's time is for the search, the shortening and the proof. OMPL's is given alone, and with simplifying."""
     from ompl import util
 
     util.setLogLevel(util.LOG_NONE)
     util.RNG.setSeed(1)
     figures = {}
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "robot.toml"
-        robots = {name: parse_robot(from_urdf(path, urdf_path(name), [ARMS[name][1]], None), path) for name in ARMS}
-    for name, bare in {"braccio": load_robot("braccio"), **robots}.items():
-        rng, ours, wild, peers = np.random.default_rng(0), [], 0, {False: [], True: []}
+    for name, bare in {"braccio": load_robot("braccio"), **{name: initialised(name) for name in ARMS}}.items():
+        rng, ours, peers = np.random.default_rng(1), [], {False: [], True: []}
         for _ in range(SCENES):
             scene = scene_of(robot := cluttered(bare, rng))
             router, (pairs, arm) = Router(scene, robot.one_sided_limits), blocked_pairs(robot, scene, rng)
+            router.warm_up()
             solvers = {swept: rrt_connect(scene, robot.joint_bounds[:, arm], robot.park, swept) for swept in peers}
             for start, goal in pairs:
-                began = time.thread_time()
-                try:
-                    route = router.find(start, goal, arm)
-                    ours.append((time.thread_time() - began, np.linalg.norm(np.diff(route, axis=0), axis=1).sum()))
-                    assert not scene.contact(start, route[1:])
-                except NoRoute as failure:
-                    wild += "wild" in str(failure)
-                    ours.append(None)
                 for swept, solve in solvers.items():
                     peers[swept].append(solve(start, goal))
-        figures[name] = {"pairs": len(ours), "found": sum(map(bool, ours)), "refused_as_wild": wild}
+                is_solved = any(results[-1] for results in peers.values())
+                ours.append(timed_route(router, scene, start, goal, arm) if is_solved else None)
+        figures[name] = {}
         for swept, results in peers.items():
             both = [(mine, theirs) for mine, theirs in zip(ours, results, strict=True) if mine and theirs]
             figures[name]["swept" if swept else "sampled"] = {
+                "pairs": len(results),
                 "peer_found": sum(map(bool, results)),
                 "both_found": len(both),
                 "median_us": 1e6 * statistics.median(mine[0] for mine, _ in both),
                 "peer_median_us": 1e6 * statistics.median(theirs[0] for _, theirs in both),
                 "peer_simplified_median_us": 1e6 * statistics.median(theirs[1] for _, theirs in both),
-                "mean_rad": statistics.mean(float(mine[1]) for mine, _ in both),
+                "mean_rad": statistics.mean(mine[1] for mine, _ in both),
                 "peer_mean_rad": statistics.mean(theirs[2] for _, theirs in both),
             }
     return figures

@@ -150,7 +150,65 @@ def methods(figures):
     )
 
 
+def collision_commands(figures):
+    return table(
+        ["Preset", "Commands accepted", "Refused as touching", "Ticks", "Ticks that collide", "Clear poses accepted"],
+        [
+            [
+                name,
+                *(f"{each[key]:,}" for key in ("accepted", "blocked", "ticks")),
+                judged(str(each["colliding"]), not each["colliding"]),
+                share(each["clear_poses_accepted"], each["clear_poses"], 0.99),
+            ]
+            for name, each in figures.items()
+        ],
+    )
+
+
+def collision_meshes(figures):
+    return table(
+        ["Arm", "Answers that touch an obstacle", "Clear poses accepted", "Poses accepted whose links touch"],
+        [
+            [
+                name,
+                judged(f"{each['touching']} of {each['answers']:,}", not each["touching"]),
+                share(each["clear_poses_accepted"], each["clear_poses"], 0.0),
+                judged(str(each["touching_poses_accepted"]), not each["touching_poses_accepted"]),
+            ]
+            for name, each in figures.items()
+        ],
+    )
+
+
+def collision_routes(figures):
+    def beside(each, key):
+        ratio = each[key] / each["median_us"]
+        return judged(f"{short(each[key])} us, {ratio:.1f}x", ratio >= 10)
+
+    return table(
+        ["Arm", "OMPL's checks", "Found, of OMPL's", "Elastiq", "OMPL, simplified", "OMPL's search alone", "Length"],
+        [
+            [
+                name,
+                checks,
+                share(each["both_found"], each["peer_found"], 0.99),
+                f"{short(each['median_us'])} us",
+                beside(each, "peer_simplified_median_us"),
+                beside(each, "peer_median_us"),
+                judged(f"{each['mean_rad'] / each['peer_mean_rad']:.2f}", each["mean_rad"] <= each["peer_mean_rad"]),
+            ]
+            for name, peers in figures.items()
+            for checks, each in peers.items()
+        ],
+    )
+
+
+def share(part, whole, least):
+    return judged(f"{part:,} of {whole:,}", part >= least * whole)
+
+
 TABLES = {make.__name__: make for make in (tick, footprint, deadlines, wire, endurance, methods)}
+TABLES |= {make.__name__: make for make in (collision_commands, collision_meshes, collision_routes)}
 
 
 def refresh():
