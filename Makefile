@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 SENDERS := $(VENV)-senders
 PYTEST := $(BIN)/pytest --numprocesses auto --dist worksteal
 
-.PHONY: demo test test-checked senders test-systemd test-aarch64 lint campaign runs dialects rs274 mutants bench images clean
+.PHONY: demo test test-checked senders test-systemd test-aarch64 lint campaign runs walks dialects rs274 mutants bench images clean
 
 demo: $(VENV)/.core
 	$(BIN)/elastiq demo
@@ -48,12 +48,16 @@ lint: $(VENV)/.with-lint $(VENV)/.with-view
 	$(BIN)/lint-imports
 
 # Everything long: random runs of the service, the comparison with LinuxCNC, and mutants. RUNS and PROGRAMS size it.
-campaign: runs dialects mutants
+campaign: runs walks dialects mutants
 
 RUNS ?= 10000
 runs: $(VENV)/.with-test
 	ELASTIQ_RUNS=$(RUNS) $(BIN)/pytest -s tests/campaign -k every_stop
 	ELASTIQ_RUNS=$(RUNS) $(PYTEST) tests/service/test_campaign.py -k no_fault
+
+WALK_S ?= 300
+walks: $(VENV)/.with-test $(VENV)/.with-physics
+	ELASTIQ_WALK_S=$(WALK_S) $(PYTEST) tests/walking/test_physics.py
 
 # LinuxCNC's interpreter, from Debian's package. Without it the comparison in `make test` skips.
 rs274: $(BIN)/rs274

@@ -19,6 +19,7 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("robot", metavar="ROBOT", help="A robot file, or the name of a preset.")
     add("--simulate", action="store_true", help="Drive emulated boards, not the I2C bus.")
+    add("--physics", action="store_true", help="With --simulate, let the pulses drive a model in MuJoCo.")
     add("--serial", metavar="PORT|pty", help="A serial device, or `pty` to make one; that is the default with no link.")
     add("--socket", type=Path, metavar="PATH", help="A Unix socket to listen on.")
     add("--tcp", metavar="[HOST:]PORT", help="A TCP port to listen on; on loopback, without a host.")
@@ -42,6 +43,8 @@ def run(arguments: list[str]) -> None:
             raise InputError(f"{option} takes a path, and '{path}' is a network address. Use --tcp [HOST:]PORT.")
     if options.allow and options.tcp is None:
         raise InputError("--allow lists who may use --tcp. Add --tcp HOST:PORT, or leave it out.")
+    if options.physics and not options.simulate:
+        raise InputError("--physics runs behind emulated boards. Add --simulate.")
     gc.disable()  # what is loaded now lives to the end, so collecting would only cost time
     from elastiq.robot.load import load_robot
 
@@ -58,7 +61,14 @@ def run(arguments: list[str]) -> None:
     links = partial(
         Links, serial=serial, socket_path=socket, baud=options.baud, serial_may_be_absent=other_link, tcp=tcp
     )
-    service = Service(robot, simulate=options.simulate, open_links=links, state=options.state, trace=options.trace)
+    service = Service(
+        robot,
+        simulate=options.simulate,
+        open_links=links,
+        state=options.state,
+        trace=options.trace,
+        physics=options.physics,
+    )
     gc.freeze()
     gc.enable()
 

@@ -16,7 +16,17 @@ from elastiq.errors import InputError
 from elastiq.gcode.blocks import AXES, without_label
 from elastiq.gcode.framing import Realtime
 from elastiq.gcode.numbering import sets_line_number
-from elastiq.gcode.reports import POSE_SCALE, WIRE_PER_SI, Fields, RobotInfo, Status, decode_info, split_report
+from elastiq.gcode.reports import (
+    POSE_SCALE,
+    VELOCITY_SCALE,
+    WIRE_PER_SI,
+    Fields,
+    GaitInfo,
+    RobotInfo,
+    Status,
+    decode_info,
+    split_report,
+)
 from elastiq.gcode.text import code_of, escape_name, index_of_name
 
 Point = Iterable[float | None]  # x, y, z, and optionally roll, pitch, yaw; an angle that is None is left out
@@ -200,6 +210,22 @@ class Client:
         if tag not in reports:
             raise LinkLost("the service's answer was damaged. Check the cable, and try again.")
         return reports[tag]
+
+    def walk(self, forward: float = 0.0, left: float = 0.0, turn: float = 0.0, body: Point | None = None) -> None:
+        """At these m/s and rad/s, or at as much of them as the robot can make; `status` tells how much.
+
+        Call it at 5 Hz or more: after half a second's silence the robot stops, with every foot down.
+        `body` is a pose as for `body`, whose z is the height; without it the last one is kept.
+        """
+        speeds = zip("UVW", (forward, left, turn), VELOCITY_SCALE, strict=True)
+        words = "".join(letter + _digits(speed * scale, STREAM_DECIMALS) for letter, speed, scale in speeds)
+        self._command(f"$WALK={words}{'' if body is None else _axes(body, STREAM_DECIMALS)}")
+
+    def gait(self, name: str | None = None) -> GaitInfo:
+        """Change to this gait, even in mid-walk. Returns the one in use, the others, and its top speeds."""
+        if name is not None:
+            self._command(f"$GAIT={escape_name(name)}")
+        return self._connection.gait()
 
     def send(self, line: str) -> list[str]:
         """Run one line of the protocol, in its own units, and return the lines of its answer."""

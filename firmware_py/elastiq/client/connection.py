@@ -14,7 +14,16 @@ from elastiq.client.transport import Transport
 from elastiq.errors import InputError
 from elastiq.gcode.framing import GOODBYE, Realtime
 from elastiq.gcode.numbering import frame, with_crc
-from elastiq.gcode.reports import CONFIRMED, Fields, Status, decode_info, decode_status, split_report
+from elastiq.gcode.reports import (
+    CONFIRMED,
+    Fields,
+    GaitInfo,
+    Status,
+    decode_gait,
+    decode_info,
+    decode_status,
+    split_report,
+)
 from elastiq.gcode.text import MAX_LINE_BYTES, unescape
 
 PROBE_INTERVAL_S = 0.5
@@ -96,6 +105,14 @@ class Connection:
         status = decode_status(self._report("STATE", Realtime.FULL_STATUS.value, repeating), self.info)
         self._stops_heard: tuple[int, ...] = status.stops_heard
         return status
+
+    def gait(self) -> GaitInfo:
+        for _ in range(MAX_SENDS):  # the report may be damaged, though the acknowledgement is not
+            self._reports.pop("GAIT", None)
+            self.command("$GAIT")
+            if fields := self._reports.get("GAIT"):
+                return decode_gait(fields)
+        raise LinkLost(f"{self._name}: a reply was damaged {MAX_SENDS} times running. Check the cable.")
 
     def command(self, code: str) -> list[str]:
         """Run one line and return what the service said before its acknowledgement."""

@@ -9,6 +9,7 @@ import numpy as np
 from elastiq.arrays import Floats
 from elastiq.control.inputs import Inputs
 from elastiq.control.jobs import Alarm
+from elastiq.control.legs import Legs
 from elastiq.control.playback import Playback
 from elastiq.control.remote import RemoteLoop
 from elastiq.control.servos import Loose, Spins
@@ -20,7 +21,7 @@ from elastiq.motion.aiming import Aim, Aimer
 from elastiq.motion.edge import plan_to_edge
 from elastiq.motion.keyframes import Keyframes, plan_keyframes
 from elastiq.motion.lookahead import MAX_OVERRIDE
-from elastiq.motion.moves import Line, Move, Refusal, Refused, Target
+from elastiq.motion.moves import BodyMove, Line, Move, PoseMove, Refusal, Refused, Target
 from elastiq.motion.pace import Forecast
 from elastiq.motion.planner import Plan, Planner, Waypoint
 from elastiq.motion.trajectory import BODY_COLUMNS
@@ -37,6 +38,7 @@ MOVES_AHEAD, AHEAD_S = 16, 1.0  # with both queued a host waits, so that one whi
 JOGS_AHEAD_S = 0.25  # a joystick's steps are sized so that 16 of them are a short delay
 LONG_SILENCE_S = 2.0  # between two polls: this process has been stopped
 
+_LED = (State.STREAMING, State.WALKING)  # by a host, from moment to moment
 _IN_TRANSITION = (State.ENABLING, State.STOPPING, State.PARKING)
 
 
@@ -67,6 +69,8 @@ class Controller(Supervisor):
         self._aim: Aim | None = None
         self.playback: Playback | None = None
         self.spins, self.loose = Spins(robot, machine, self.loop), Loose(robot, machine)
+        self.legs = Legs(self, machine.walk)
+        self.simulated_pose: Floats | None = None  # the base's, in the physics
         self._parking_epoch: float | None = None  # set by `wind_down`
         self._faults = 0
         self._polled_at = math.inf
@@ -91,6 +95,8 @@ class Controller(Supervisor):
             self.tools.make_safe()
         if safety.host_timeout_s and not loop.held and now > self.spins.heard_at + safety.host_timeout_s:
             self.halt(Cause.HOST_SILENT, f"no word from the host for {safety.host_timeout_s:g} s while a servo turned")
+        if self.legs.on_stream is not None and self._planning is None:
+            self.legs.carry_body_on()
         if self._idle_release_s and self._planning is None:
             if loop.state is not State.IDLE or loop.held or self.alarm is not None:
                 self.busy_until = now
@@ -108,13 +114,15 @@ class Controller(Supervisor):
         loop, snapshot = self.loop, self.loop.snapshot
         if snapshot.faults != self._faults:
             self._faults = snapshot.faults
-            self._forget_plans()
+            self.forget_plans()
             self._stay_put |= snapshot.stop_pressed or loop.held  # neither may be lost behind another cause
             self._end_jobs(Alarm(Cause(snapshot.cause), snapshot.reason.decode(errors="replace")), latch=True)
             self.resume()
         if self._aim is not None and loop.caught_up and not snapshot.following:
-            self._forget_plans()
+            self.forget_plans()
         if loop.at_rest:
+            if not self.legs.footing.is_settled:
+                self.legs.footing.settle(self.queue_end())
             parked = not (snapshot.enabled or snapshot.away_from_park)
             if parked != self.store.parked and loop.state is not State.FAULT:
                 try:
@@ -127,8 +135,8 @@ class Controller(Supervisor):
         self.spins.stop()  # even for a refused line, since no later one could
         super()._latch(alarm)
 
-    def _forget_plans(self) -> None:
-        self._end = self._aim = None
+    def forget_plans(self) -> None:
+        self._end = self._aim = self.legs.on_stream = None
 
     # Where the robot is, and where it will be.
 
@@ -171,7 +179,11 @@ class Controller(Supervisor):
     @property
     def accepts_moves(self) -> bool:
         """False while a move should wait its turn."""
-        return self.accepts_stream and self.loop.state is not State.STREAMING
+        return self.accepts_stream and self.loop.state not in _LED
+
+    @property
+    def is_streaming(self) -> bool:
+        return self._aim is not None and self.loop.state is State.STREAMING
 
     @property
     def has_enough_queued(self) -> bool:
@@ -196,7 +208,7 @@ class Controller(Supervisor):
         """Jog as far along the line as it can be followed. Returns why that is not all of it."""
         self.require_no_alarm()
         start = self.queue_end()
-        plan, cause = self._plan(Event.JOG, lambda: plan_to_edge(self.planner, line, start))
+        plan, cause = self.plan(Event.JOG, lambda: plan_to_edge(self.planner, line, start))
         self._post(Event.JOG, start, plan)
         return cause
 
@@ -204,7 +216,7 @@ class Controller(Supervisor):
         """Check the keys whole and queue them, or raise Refused. Nothing more is taken until they have run."""
         self.require_no_alarm()
         start, robot, period_s = self.queue_end(), self.robot, self.period_s
-        approach, plan = self._plan(Event.MOVE, lambda: plan_keyframes(robot, self.planner, keys, start, period_s))
+        approach, plan = self.plan(Event.MOVE, lambda: plan_keyframes(robot, self.planner, keys, start, period_s))
         self.loose.require_still(start.point, plan.path)
         self._post(Event.MOVE, start, approach)
         self._end, self.playback = plan.end, Playback(self.loop, plan.path, period_s)
@@ -223,7 +235,7 @@ class Controller(Supervisor):
     def find_loose(self, angles_deg: Mapping[int, float | None]) -> list[int]:
         """Queue the change to where these servos are said to be. Returns those for `take_up`, once that has run."""
         start, loose = self.queue_end(), {index: deg for index, deg in angles_deg.items() if index in self.loose.servos}
-        plan = self._plan(
+        plan = self.plan(
             Event.MOVE, lambda: self.planner.plan(self.loose.found_at(loose, start.point[:-BODY_COLUMNS]), start)
         )
         self.loop.post(Event.MOVE, plan.path)
@@ -240,8 +252,12 @@ class Controller(Supervisor):
 
     def _queue(self, event: Event, move: Move | None) -> None:
         start, planner = self.queue_end(), self.planner
-        plan = self._plan(event, lambda: self._plan_parking(start) if move is None else planner.plan(move, start))
+        if type(move) is BodyMove:
+            start = self.legs.footing.derived(start)
+        plan = self.plan(event, lambda: self._plan_parking(start) if move is None else planner.plan(move, start))
         self._post(event, start, plan)
+        if type(move) is PoseMove:
+            self.legs.footing.after_pose(move.name, plan.end)
 
     def _plan_parking(self, start: Waypoint) -> Plan:
         if not self.loose.servos:
@@ -264,12 +280,17 @@ class Controller(Supervisor):
             start = earlier.end
         else:
             start = self.planner.waypoint(np.frombuffer(goal).copy())
-        aim = self._plan(Event.STREAM, lambda: self._aimer.aim(start, targets, joints, earlier, slide))
+        body, now = None if joints else self.legs.on_stream, self.clock()
+        aimed = targets if body is None else body.applied(targets, now)
+        aim = self.plan(Event.STREAM, lambda: self._aimer.aim(start, aimed, joints, earlier, slide))
         self.loose.require_still(start.point, aim.goals)
         self.loop.post(Event.STREAM, aim.goals)
-        self._aim, self._end = aim, aim.end
+        self._aim, self._end, self.legs.on_stream = aim, aim.end, body
+        if body is not None:
+            body.accept(targets, now)
 
-    def _plan(self, event: Event, work: Callable[[], Planned]) -> Planned:
+    def plan(self, event: Event, work: Callable[[], Planned]) -> Planned:
+        """Do the work, if the event is allowed now and no stop comes meanwhile."""
         loop = self.loop
         if loop.state is State.OFF:
             raise Refused(Refusal.OFF, "the servos are off")
@@ -277,7 +298,7 @@ class Controller(Supervisor):
             raise Refused(Refusal.BUSY, f"cannot {event.value} in the state {loop.state.value}; wait for Idle")
         if not loop.free_segments or self.playback is not None:
             raise Refused(Refusal.BUSY, "the queue is full; wait for it to shorten")
-        if loop.held and event in (Event.JOG, Event.STREAM):
+        if loop.held and event in (Event.JOG, Event.STREAM, Event.WALK):
             raise Refused(Refusal.HELD, "the robot is on hold")
         epoch, planned = loop.epoch, self.aside(work, event)
         if loop.epoch != epoch:  # the plan starts from the wrong place
@@ -295,6 +316,7 @@ class Controller(Supervisor):
             self.loose.set([])
             self.loop.post(Event.ENABLE, np.empty(0))
             self._end = self.planner.waypoint(self.planner.park)
+            self.legs.footing.zero_at(self.legs.footing.feet(self._end), at_once=True)
 
     def set_work_offsets(self, offsets: Offsets) -> None:
         """Only at rest: the links are not read while the disk is written."""

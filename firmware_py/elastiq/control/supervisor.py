@@ -17,7 +17,7 @@ from elastiq.robot.model import Robot
 Planned = TypeVar("Planned")
 
 _ROUTINE = (Cause.REFUSED_LINE, Cause.RESET_WHILE_MOVING, Cause.HOST_SILENT)
-_LIVE = (State.JOGGING, State.STREAMING)
+_LIVE = (State.JOGGING, State.STREAMING, State.WALKING)
 
 
 class Supervisor(ABC):
@@ -39,7 +39,7 @@ class Supervisor(ABC):
     def set_override(self, percent: int) -> None: ...
 
     @abstractmethod
-    def _forget_plans(self) -> None:
+    def forget_plans(self) -> None:
         """The robot will not get to where it was sent."""
 
     def aside(self, work: Callable[[], Planned], event: Event = Event.MOVE) -> Planned:
@@ -71,7 +71,7 @@ class Supervisor(ABC):
 
     def cancel_jog(self) -> None:
         self.jobs.cancel_jogs()
-        if self.loop.state in _LIVE or self._planning in (Event.JOG, Event.STREAM):
+        if self.loop.state in _LIVE or self._planning in (Event.JOG, Event.STREAM, Event.WALK):
             self._stop(held=self.loop.held)
 
     def release(self) -> None:
@@ -103,7 +103,7 @@ class Supervisor(ABC):
 
     def _stop(self, release: bool = False, held: bool = False) -> None:
         if not self.loop.at_rest:
-            self._forget_plans()
+            self.forget_plans()
         self.loop.stop(release, held)
 
     def _end_jobs(self, alarm: Alarm, latch: bool) -> None:

@@ -8,6 +8,7 @@ from elastiq.arrays import Floats
 from elastiq.control.controller import Controller
 from elastiq.control.store import Store
 from elastiq.hardware.bank import ServoBank
+from elastiq.hardware.imu import Imu
 from elastiq.motion import keyframes, sliding, spare
 from elastiq.motion.moves import JointMove, Move, Refused, Target
 from elastiq.motion.planner import Planner
@@ -30,9 +31,12 @@ class VirtualController(Controller):
         point: Floats | None = None,
         simulated: bool = False,
         away_from_park: bool = False,
+        imu: Imu | None = None,
     ) -> None:
         planner = planner or Planner(robot)
-        self.machine = Machine(robot, bank, planner.touches, away_from_park=away_from_park)
+        self.machine = Machine(
+            robot, bank, planner.touches, away_from_park=away_from_park, stance=planner.stance, imu=imu
+        )
         if point is not None:
             self.machine.stand_at(point)
         self.now = self._ticked_s = 0.0
@@ -42,11 +46,13 @@ class VirtualController(Controller):
     @classmethod
     def after(cls, other: Controller) -> "VirtualController":
         """One that starts where another's queue ends, with its work offsets."""
-        point = other.queue_end().point if other.loop.state is not State.OFF else None
+        point = other.legs.footing.derived(other.queue_end()).point if other.loop.state is not State.OFF else None
         copy = cls(other.robot, other.planner, point=point, simulated=other.simulated)
         copy.store.work_offsets = other.store.work_offsets
         copy.tools.adopt_lift(other.tools.lift_at(other.queue_end()), copy.queue_end())
         copy.loose.set(other.loose.servos)
+        if other.legs.pace():
+            copy.legs.walking.gait_name = other.legs.walking.gait_name
         return copy
 
     @property
@@ -57,6 +63,7 @@ class VirtualController(Controller):
     def poll(self) -> None:
         """It has no timeouts, having no host to lose and no time to idle in."""
         self._take_news()
+        self.legs.carry_body_on()
 
     def submit(self, move: Move, jog: bool = False) -> None:
         super().submit(move, jog)
@@ -106,3 +113,6 @@ def warm_up(robot: Robot, planner: Planner) -> None:
             rehearsal.stream([Target(index, tip.xyz)])
     rehearsal.tick()
     rehearsal.status()
+    if planner.stance:
+        with contextlib.suppress(Refused):
+            rehearsal.legs.walking.gait()

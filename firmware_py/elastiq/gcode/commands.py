@@ -9,6 +9,7 @@ from elastiq.gcode.blocks import NUMBER, Block, parse_block, parse_housekeeping,
 from elastiq.gcode.housekeeping import Housekeeping
 from elastiq.gcode.rejection import Code, Rejected
 from elastiq.gcode.text import unescape
+from elastiq.gcode.walking import ChooseGait, Walk, parse_walk
 from elastiq.gcode.words import STREAMS
 
 
@@ -69,18 +70,32 @@ class ServoLine(NamedTuple):
     seconds: float = 0.0
 
 
-Command = Block | System | Output | Jog | Joints | JointJog | Pose | KeyLine | ServoLine | Frame | Housekeeping
+Command = (
+    Block
+    | System
+    | Output
+    | Jog
+    | Joints
+    | JointJog
+    | Pose
+    | KeyLine
+    | ServoLine
+    | Frame
+    | Housekeeping
+    | Walk
+    | ChooseGait
+)
 
 _KINDS = {
     **dict.fromkeys(
-        ("$", "$$", "$#", "$G", "$I", "$N", "$START", "$PROGRAMS", "$RELOAD", "M105", "M112", "M114", "M115"),
+        ("$", "$$", "$#", "$G", "$I", "$N", "$START", "$GAIT", "$PROGRAMS", "$RELOAD", "M105", "M112", "M114", "M115"),
         Kind.QUERY,
     ),
     **dict.fromkeys(("$X", "M999"), Kind.UNLOCK),
     **dict.fromkeys(("$C", "$DEFAULTS", "$PEN"), Kind.SETTING),
     **dict.fromkeys(("$H", "$SLP"), Kind.PROGRAM),
 }
-_LIVE = re.compile(r"\$J|\$TRACK|[^$]*G102(?:\.1)?(?![\d.])")
+_LIVE = re.compile(r"\$J|\$TRACK|\$WALK|\$GAIT|[^$]*G102(?:\.1)?(?![\d.])")
 # Senders write settings, and try grblHAL's and FluidNC's queries. No job counts on those.
 _PROBE = re.compile(
     r"\$(?:(?:N?\d+|RI)(?:=.*)?|E[AEGS][A-Z]*|I?\+|SS?|F[M+]?|CD|PINS|SPINDLES.*|HELP.*|(?:REPORT|BUILD|CONFIG)?/.*)"
@@ -150,6 +165,10 @@ def _parse_system(text: str) -> tuple[Command, Kind]:
         return _parse_jog(argument), Kind.LIVE
     if name == "$TRACK":
         return Joints(_parse_joints(argument), 0.0, streamed=True), Kind.LIVE
+    if name == "$WALK":
+        return parse_walk(argument), Kind.LIVE
+    if name == "$GAIT":
+        return ChooseGait(unescape(argument)), Kind.LIVE
     if name == "$MOVE":
         joints, seconds = _split_seconds(argument)
         return Joints(_parse_joints(joints), seconds, streamed=False), Kind.PROGRAM

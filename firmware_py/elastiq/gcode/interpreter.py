@@ -11,6 +11,7 @@ from elastiq.gcode.commands import Command, Frame, Jog, JointJog, Joints, KeyLin
 from elastiq.gcode.homing import WayHome
 from elastiq.gcode.housekeeping import NO_TOOL, Housekeeping
 from elastiq.gcode.keys import KeyTable
+from elastiq.gcode.legs import run_walking
 from elastiq.gcode.mends import rejection_of
 from elastiq.gcode.modes import Coordinates, Modes, only_words
 from elastiq.gcode.outputs import set_output
@@ -21,8 +22,9 @@ from elastiq.gcode.text import index_of_name
 from elastiq.gcode.timing import dwell_s, wait_s
 from elastiq.gcode.tools import ToolCodes
 from elastiq.gcode.waits import InputWait, input_wait
+from elastiq.gcode.walking import ChooseGait, Walk
 from elastiq.gcode.words import STREAMS
-from elastiq.motion.moves import JointMove, Line, Move, PoseMove, Refusal, Refused
+from elastiq.motion.moves import BodyMove, JointMove, Line, Move, PoseMove, Refusal, Refused
 from elastiq.realtime.states import State
 
 _ARC_LETTERS, _CENTRE_LETTERS = frozenset("IJKR"), frozenset("IJK")
@@ -91,6 +93,8 @@ class Interpreter:
                 yield from run_servo_line(self.controller, command)
             elif isinstance(command, KeyLine):
                 yield from self._take_keys(command)
+            elif isinstance(command, Walk | ChooseGait):
+                yield from run_walking(self.controller, command)
             elif isinstance(command, Housekeeping):
                 yield from self._keep_house(command)
             elif command.name == "$USE":
@@ -125,6 +129,8 @@ class Interpreter:
             self.tools.begin_job()
         elif name == "$PEN":
             self.tools.expect_codes()
+        elif name == "$GAIT":  # fit it now, so that the answer is ready
+            self.controller.aside(self.controller.legs.walking.gait)
         elif name == "$H":
             yield from self._enable(confirmed=False)
             yield from self._go(PoseMove("park"))
@@ -150,7 +156,9 @@ class Interpreter:
         plain = _NOT_JUST_MODES.isdisjoint(codes)
         if not plain or (self.controller.robot.tools and ("S" in block.values or "T" in block.values)):
             yield from self._before_move(block, modes)
-        if moves:
+        if moves and action == "G101":
+            yield from self._move_body(block, modes)
+        elif moves:
             yield Wait.TURN
             if not self._has_room():
                 yield from until(self._has_room)
@@ -324,6 +332,14 @@ class Interpreter:
             keys, note = self._keys.take(self.controller.planned_joints())
             self.controller.play(keys)
             self.notes += [note] * bool(note)
+
+    def _move_body(self, block: Block, modes: Modes) -> Steps:
+        legs = self.controller.legs
+        yield Wait.TURN
+        yield from until(lambda: self._has_room() or legs.take_body_at_once)
+        self.last_move = move = self.coordinates.move(block, modes)
+        assert isinstance(move, BodyMove)
+        legs.move_body_at_once(move) if legs.take_body_at_once else self.controller.submit(move)
 
     def _move_plain_servo(self, block: Block) -> Steps:
         names = [servo.name for servo in self.controller.robot.servos if servo.plain]

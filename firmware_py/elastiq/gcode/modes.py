@@ -138,7 +138,7 @@ class Coordinates:
 
     def move(self, block: Block, modes: Modes) -> Move:
         if block.codes.get("action") == "G101":
-            body = self._pose(sum(self._controller.queue_end().body, ()), only_words(block), NO_OFFSET, modes)
+            body = self._pose(sum(self._controller.legs.planned_body(), ()), only_words(block), NO_OFFSET, modes)
             return BodyMove((body[0], body[1], body[2]), (body[3], body[4], body[5]), modes.feed())
         if modes.motion in ("G0", "G1"):
             targets = self.targets(block, modes)

@@ -11,7 +11,17 @@ from elastiq.gcode.interpreter import Interpreter
 from elastiq.gcode.modes import NO_OFFSET, SYSTEMS
 from elastiq.gcode.prompts import CAPABILITIES
 from elastiq.gcode.replies import decimals, message
-from elastiq.gcode.reports import RobotInfo, Start, Status, encode_info, encode_start, encode_status, to_wire
+from elastiq.gcode.reports import (
+    GaitInfo,
+    RobotInfo,
+    Start,
+    Status,
+    encode_gait,
+    encode_info,
+    encode_start,
+    encode_status,
+    to_wire,
+)
 from elastiq.gcode.text import escape_name
 from elastiq.realtime.states import Cause, State
 from elastiq.robot.model import Robot
@@ -19,7 +29,7 @@ from elastiq.robot.model import Robot
 GRBL_BUFFER_BYTES, LIMBS_A_BUFFER = 128, 3
 
 _HELP = (
-    "[HLP:$$ $# $G $I $J=line $MOVE=joint:value $POSE=name $TRACK=joint:value "
+    "[HLP:$$ $# $G $I $J=line $MOVE=joint:value $POSE=name $TRACK=joint:value $WALK=speeds $GAIT=name "
     "$JOG=joint:step $USE=frame $RUN=program $PROGRAMS $RELOAD $DEFAULTS $SLP $C $X $H ~ ! ? ctrl-x]"
 )
 
@@ -89,6 +99,12 @@ def full_status(interpreter: Interpreter, job: Job, info: RobotInfo, stops_heard
         speeds={name: percent / 100 for name, percent in controller.spins.percents().items()},
         let_go=tuple(controller.robot.servos[index].name for index in controller.loose.servos if status.enabled),
     )
+    if (body := controller.legs.body()) is not None:
+        report = report._replace(body=body.xyz + body.rpy)
+    if (pace := controller.legs.pace()) is not None:
+        report = report._replace(**pace._asdict())
+    if controller.simulated_pose is not None:
+        report = report._replace(simulated_pose=tuple(controller.simulated_pose.tolist()))
     return encode_status(report, info)
 
 
@@ -111,6 +127,9 @@ def answer(name: str, interpreter: Interpreter, job: Job, info: RobotInfo, print
             return [*lines, encode_info(info), *([message(alarm.reason)] if alarm else [])]
         case "$RELOAD":
             return [encode_info(info)]
+        case "$GAIT":
+            gait, gaits = controller.legs.walking.gait(), tuple(controller.legs.walking.stance.patterns)
+            return [encode_gait(GaitInfo(gait.name, gaits, gait.top_velocity))]
         case "$START":
             return [_start(controller)]
         case "M114":
@@ -144,7 +163,13 @@ def _state(interpreter: Interpreter, status: RobotStatus, alarm: Alarm | None) -
 def _activity(status: RobotStatus) -> str:
     if status.held:
         return "Hold:1" if status.braking else "Hold:0"
-    return "Idle" if status.at_rest else "Jog" if status.state in (State.JOGGING, State.STREAMING) else "Run"
+    return (
+        "Idle"
+        if status.at_rest
+        else "Jog"
+        if status.state in (State.JOGGING, State.STREAMING, State.WALKING)
+        else "Run"
+    )
 
 
 def _axis_count(interpreter: Interpreter) -> int:
@@ -170,7 +195,7 @@ def _offsets(interpreter: Interpreter) -> list[str]:
 
 
 def _start(controller: Controller) -> str:
-    point, enabled = controller.queue_end().point, controller.is_enabled
+    point, enabled = controller.legs.footing.derived(controller.queue_end()).point, controller.is_enabled
     away, offsets = controller.loop.snapshot.away_from_park, controller.store.work_offsets
     geometry = controller.robot.geometry_sum
     start = Start(tuple(point.tolist()), enabled, away, controller.override_percent, offsets, geometry)

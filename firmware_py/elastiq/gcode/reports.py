@@ -16,10 +16,18 @@ from elastiq.gcode.text import escape_name, unescape
 
 WIRE_PER_SI = {"mm": 1000.0, "deg": 180 / math.pi}
 POSE_SCALE = (WIRE_PER_SI["mm"],) * 3 + (WIRE_PER_SI["deg"],) * 3
+VELOCITY_SCALE = (WIRE_PER_SI["mm"], WIRE_PER_SI["mm"], WIRE_PER_SI["deg"])  # and of x, y and heading
 
 CONFIRMED = (Realtime.HOLD, Realtime.CANCEL_JOG, Realtime.RESET, Realtime.EMERGENCY_STOP)
 
 _REPORT = re.compile(r"\[([A-Z]+):(.*)\|crc:(\d+)\*\d+\]")
+_LEG_FIELDS = {  # the key on the wire, and the scale, of those in a `Status` that only some robots have
+    "body": ("body", POSE_SCALE),
+    "velocity": ("walk", VELOCITY_SCALE),
+    "steady_velocity": ("steady", VELOCITY_SCALE),
+    "odometry": ("odometry", VELOCITY_SCALE),
+    "simulated_pose": ("physics", POSE_SCALE),
+}
 Fields = dict[str, list[str]]
 
 
@@ -57,6 +65,17 @@ class Status(NamedTuple):
     outputs: Mapping[str, bool] = {}  # whether each tool and output is on
     speeds: Mapping[str, float] = {}  # of the continuous servos, from -1 to 1
     let_go: tuple[str, ...] = ()  # the servos that have been, one by one
+    body: tuple[float, ...] | None = None  # x, y, z, roll, pitch, yaw, on a robot with feet
+    velocity: tuple[float, ...] | None = None  # forward, left and turn, on a robot that can walk
+    steady_velocity: tuple[float, ...] | None = None  # as much of what `walk` asked for as it can make
+    odometry: tuple[float, ...] | None = None  # x, y and heading, from where the service started
+    simulated_pose: tuple[float, ...] | None = None  # the base's on the floor, with `--physics`
+
+
+class GaitInfo(NamedTuple):
+    name: str
+    gaits: tuple[str, ...]  # all that this number of legs has
+    top_velocity: tuple[float, ...]  # forward, left and turn, each by itself, with no body pose
 
 
 class Start(NamedTuple):
@@ -71,8 +90,8 @@ class Start(NamedTuple):
     lift: tuple[float, ...] = ()  # `Tools.lift_at`
 
 
-def to_wire(pose: Sequence[float]) -> list[float]:
-    return [value * scale for value, scale in zip(pose, POSE_SCALE, strict=False)]
+def to_wire(pose: Sequence[float], scales: Sequence[float] = POSE_SCALE) -> list[float]:
+    return [value * scale for value, scale in zip(pose, scales, strict=False)]
 
 
 def encode_info(info: RobotInfo) -> str:
@@ -112,6 +131,9 @@ def encode_status(status: Status, info: RobotInfo) -> str:
         fields["spin"] = ",".join(f"{escape_name(name)},{100 * speed:g}" for name, speed in status.speeds.items())
     if status.let_go:
         fields["loose"] = _names(status.let_go)
+    for name, (key, scale) in _LEG_FIELDS.items():
+        if (values := getattr(status, name)) is not None:
+            fields[key] = decimals(to_wire(values, scale))
     return _encode("STATE", fields)
 
 
@@ -139,7 +161,17 @@ def decode_status(fields: Fields, info: RobotInfo) -> Status:
         outputs={item[:-2]: item[-1] == "1" for item in fields.get("outputs", ())},
         speeds={name: float(percent) / 100 for name, percent in zip(*[iter(fields.get("spin", ()))] * 2, strict=True)},
         let_go=tuple(fields.get("loose", ())),
+        **{name: _pose(fields[key], scale) for name, (key, scale) in _LEG_FIELDS.items() if key in fields},
     )
+
+
+def encode_gait(gait: GaitInfo) -> str:
+    top = decimals(to_wire(gait.top_velocity, VELOCITY_SCALE))
+    return _encode("GAIT", {"name": gait.name, "gaits": _names(gait.gaits), "top": top})
+
+
+def decode_gait(fields: Fields) -> GaitInfo:
+    return GaitInfo(fields["name"][0], tuple(fields["gaits"]), _pose(fields["top"], VELOCITY_SCALE))
 
 
 def encode_programs(names: Iterable[str]) -> str:
@@ -198,5 +230,5 @@ def _names(names: Iterable[str]) -> str:
     return ",".join(map(escape_name, names))
 
 
-def _pose(items: Sequence[str]) -> tuple[float, ...]:
-    return tuple(float(item) / scale for item, scale in zip(items, POSE_SCALE, strict=False))
+def _pose(items: Sequence[str], scales: Sequence[float] = POSE_SCALE) -> tuple[float, ...]:
+    return tuple(float(item) / scale for item, scale in zip(items, scales, strict=False))

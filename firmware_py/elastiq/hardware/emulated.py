@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from elastiq.hardware import registers as reg
+from elastiq.hardware.emulated_imu import EmulatedImu
 from elastiq.hardware.faults import NO_ACKNOWLEDGE
 
 _STATE_BYTES = 256
@@ -135,6 +136,7 @@ class EmulatedBus:
 
     def __init__(self) -> None:
         self.chips: dict[int, EmulatedChip] = {}
+        self.sensors: dict[int, EmulatedImu] = {}
         self.transactions = 0
         self._errno = 0
         self._failures_left: float = 0
@@ -183,12 +185,12 @@ class EmulatedBus:
         chip.write(out_buffer[out_start:out_end])
         in_buffer[in_start:in_end] = chip.read(len(in_buffer[in_start:in_end]))
 
-    def _select(self, address: int) -> EmulatedChip:
+    def _select(self, address: int) -> EmulatedChip | EmulatedImu:
         self.transactions += 1
         if self._failures_left > 0:
             self._failures_left -= 1
             raise OSError(self._errno, os.strerror(self._errno))
-        chip = self.chips.get(address)
+        chip = self.chips.get(address) or self.sensors.get(address)
         if chip is None or not chip.plugged_in:
             raise OSError(NO_ACKNOWLEDGE, os.strerror(NO_ACKNOWLEDGE))
         return chip

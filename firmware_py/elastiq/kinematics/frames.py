@@ -75,6 +75,14 @@ def transform(rotation: Floats, xyz: Sequence[float] | Floats = (0.0, 0.0, 0.0))
     return matrix
 
 
+def best_fit(points: Floats, onto: Floats) -> Floats:
+    """The rigid motion that best lays points on others. Kabsch: R = U V^T, where U S V^T is their covariance."""
+    middle, other_middle = points.mean(axis=0), onto.mean(axis=0)
+    left, _, right = np.linalg.svd((onto - other_middle).T @ (points - middle))
+    rotation = left * [1.0, 1.0, np.linalg.det(left @ right)] @ right
+    return transform(rotation, other_middle - rotation @ middle)
+
+
 def unit_axis(joint: Joint) -> Floats:
     length = math.hypot(*joint.axis)
     if not 0.0 < length < math.inf:

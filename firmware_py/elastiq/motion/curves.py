@@ -153,13 +153,18 @@ def _exp(v: Vector) -> Quaternion:
 
 
 @kernel()
+def from_rpy(rpy: Vector) -> Quaternion:
+    roll, pitch, yaw = rpy
+    return multiply(_exp((0.0, 0.0, yaw)), multiply(_exp((0.0, pitch, 0.0)), _exp((roll, 0.0, 0.0))))
+
+
+@kernel()
 def sample(curve: CurveFields, u: float, out: Table[float]) -> None:
     """Begin `out` with [x y z qw qx qy qz] at u."""
-    start, (roll, pitch, yaw), shift, turn, centre, spin = curve
-    facing = multiply(_exp((0.0, 0.0, yaw)), multiply(_exp((0.0, pitch, 0.0)), _exp((roll, 0.0, 0.0))))
+    start, rpy, shift, turn, centre, spin = curve
     arm = add(subtract(start, centre), scale(shift, u))
     out[0], out[1], out[2] = add(centre, rotate(_exp(scale(spin, u)), arm))
-    out[3], out[4], out[5], out[6] = multiply(_exp(scale(turn, u)), facing)
+    out[3], out[4], out[5], out[6] = multiply(_exp(scale(turn, u)), from_rpy(rpy))
 
 
 def matrix_of(row: Floats) -> Floats:

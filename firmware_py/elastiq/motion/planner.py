@@ -14,6 +14,7 @@ from elastiq.motion.curves import Pose
 from elastiq.motion.departure import answers, walk_from_any_pose
 from elastiq.motion.detours import Choices, Detours
 from elastiq.motion.facing import filled
+from elastiq.motion.gait.patterns import Stance, can_walk
 from elastiq.motion.lookahead import CHORD_TOLERANCE_SHARE
 from elastiq.motion.moves import (
     Arc,
@@ -75,6 +76,13 @@ class Planner:
         self.detours = Detours(robot, self.walkers, self.scene)
         self._time_limit = TimeLimit(robot)
         self.park = np.concatenate([robot.park, BODY_AT_ORIGIN])
+
+    @functools.cached_property
+    def stance(self) -> Stance | None:
+        """None for a robot with too few legs to walk."""
+        return (
+            Stance(self._robot, [walker.solver.tracker for walker in self.walkers]) if can_walk(self._robot) else None
+        )
 
     def _walker(self, limb: Limb) -> Walker:
         chord_tolerance_m = CHORD_TOLERANCE_SHARE * self._robot.motion.corner_tolerance_mm / 1000

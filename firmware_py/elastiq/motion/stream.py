@@ -27,6 +27,7 @@ class Chase(Struct):
     goal_count: int
     next_goal: int
     goal: Table[float]
+    pace: Table[float]  # the goal's own step, if it is one that moves steadily; then it is followed with no lag
     following: bool
     step: Table[float]  # of the joints, on the last tick
     proposed: Table[float]
@@ -40,11 +41,11 @@ class Chase(Struct):
 
 
 @kernel()
-def _largest(rows: Rows[float], vector: Table[float]) -> float:
-    largest = 0.0
+def largest(rows: Rows[float], vector: Table[float]) -> float:
+    most = 0.0
     for row in range(len(rows)):
-        largest = max(largest, abs(weighted_sum(rows[row], vector, len(vector))))
-    return largest
+        most = max(most, abs(weighted_sum(rows[row], vector, len(vector))))
+    return most
 
 
 @kernel()
@@ -70,6 +71,8 @@ def _smooth_ahead(chase: Chase, size: float) -> None:
 def _follow(chase: Chase, goals: Rows[float]) -> None:
     if not chase.following or goals[0][len(chase.goal)] == AT_ONCE:
         chase.goal_is_near = True
+        for joint in range(len(chase.pace)):
+            chase.pace[joint] = 0.0
     chase.goal_count, chase.next_goal, chase.following = min(len(goals), len(chase.goals)), 0, True
     for row in range(chase.goal_count):
         copy(goals[row], chase.goals[row], len(chase.goal))
@@ -89,19 +92,21 @@ def _propose(chase: Chase) -> bool:
         chase.next_goal += 1
     raw, last, proposed, halt, effort = chase.raw, chase.step, chase.proposed, chase.halt, chase.effort
     for joint in range(len(last)):
-        proposed[joint] = chase.goal[joint] - raw[joint]
-    distance = _largest(effort, proposed)
+        proposed[joint] = chase.goal[joint] - chase.pace[joint] - raw[joint]
+    distance = largest(effort, proposed)
     whole = math.floor((math.sqrt(8.0 * distance + 1.0) - 1.0) / 2.0)
     to_stop = 1.0 if whole == 0 else 1.0 / (whole + 1) + whole / (2.0 * distance)
-    at_top_speed = 1.0 / _largest(chase.speed, proposed)
-    chase.goal_is_near = to_stop <= at_top_speed
     for joint in range(len(last)):
-        proposed[joint] = proposed[joint] * min(to_stop, at_top_speed) - last[joint]
-    excess = max(_largest(effort, proposed), 1.0)
+        proposed[joint] = chase.pace[joint] + proposed[joint] * to_stop
+    too_fast = max(largest(chase.speed, proposed), 1.0)
+    chase.goal_is_near = too_fast == 1.0
+    for joint in range(len(last)):
+        proposed[joint] = proposed[joint] / too_fast - last[joint]
+    excess = max(largest(effort, proposed), 1.0)
     for joint in range(len(last)):
         proposed[joint] = last[joint] + proposed[joint] / excess
 
-    size = _largest(effort, proposed)
+    size = largest(effort, proposed)
     whole = math.floor(size)
     for joint in range(len(last)):
         halt[joint] = raw[joint] + proposed[joint] * (1.0 if whole == 0 else (whole + 1) * (1.0 - whole / (2.0 * size)))
@@ -120,7 +125,7 @@ def _take_step(chase: Chase, proposed: bool) -> None:
     last, raw = chase.step, chase.raw
     if proposed:
         copy(chase.proposed, last, len(last))
-    keep = 1.0 if proposed else max(1.0 - 1.0 / _largest(chase.effort, last), 0.0)
+    keep = 1.0 if proposed else max(1.0 - 1.0 / largest(chase.effort, last), 0.0)
     for joint in range(len(last)):
         last[joint] *= keep
         raw[joint] += last[joint]
@@ -136,12 +141,13 @@ class Stream:
         effort = trajectory.effort / period_s**2
         speed = trajectory.effort / trajectory.top_speeds[:, None] / period_s
         self.goal: Floats = np.zeros(len(self._raw))  # only while `following`
-        self._step, proposed, halt = np.zeros((3, len(robot.joint_names)))
+        self._step, pace, proposed, halt = np.zeros((4, len(robot.joint_names)))
         self._ahead = np.zeros((len(trajectory.queue.window) + 1, len(halt)))
-        self._chase = Chase(
+        self.chase = Chase(
             raw=self._raw,
             goals=np.zeros((MAX_MOVE_SEGMENTS + 1, len(self._raw))),
             goal=self.goal,
+            pace=pace,
             step=self._step,
             proposed=proposed,
             halt=halt,
@@ -151,15 +157,15 @@ class Stream:
             speed=speed,
             limits=robot.one_sided_limits,
         )
-        self._propose, self._take_step = _propose.bind(self._chase), _take_step.bind(self._chase)
-        self.follow: Callable[[Floats], None] = _follow.bind(self._chase)  # takes a row for each step of the goal
+        self._propose, self._take_step = _propose.bind(self.chase), _take_step.bind(self.chase)
+        self.follow: Callable[[Floats], None] = _follow.bind(self.chase)  # takes a row for each step of the goal
 
     @property
     def following(self) -> bool:
-        return self._chase.following
+        return self.chase.following
 
     def brake(self) -> None:
-        self._chase.following = False
+        self.chase.following = False
 
     def abandon(self) -> None:
         """Forget the goals and the speed, when the outputs have already stopped."""

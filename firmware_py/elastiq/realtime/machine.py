@@ -13,7 +13,9 @@ import numpy as np
 
 from elastiq.arrays import Floats
 from elastiq.hardware.bank import BusFault, ChipReset, ServoBank
+from elastiq.hardware.imu import Imu
 from elastiq.hardware.output_lines import OutputLines
+from elastiq.motion.gait.patterns import Stance
 from elastiq.motion.stream import Stream
 from elastiq.motion.trajectory import BODY_AT_ORIGIN, BODY_COLUMNS, Trajectory
 from elastiq.realtime import mailbox as words
@@ -22,6 +24,7 @@ from elastiq.realtime.mailbox import Command, Mailbox
 from elastiq.realtime.outputs import GuardTripped, Outputs
 from elastiq.realtime.states import TRANSITIONS, Cause, Event, State
 from elastiq.realtime.switches import Switches
+from elastiq.realtime.walking import Walk
 from elastiq.robot.model import Robot
 
 VERIFY_INTERVAL_S = 0.1
@@ -33,11 +36,12 @@ PLANNER_TIMEOUT_S = 0.5
 
 _AT_REST = (State.OFF, State.IDLE, State.FAULT)
 _ON_THE_QUEUE = (State.RUNNING, State.JOGGING, State.PARKING)
-_MAY_TURN = (State.IDLE, State.RUNNING, State.JOGGING, State.STREAMING)
+_MAY_TURN = (State.IDLE, State.RUNNING, State.JOGGING, State.STREAMING, State.WALKING)
+_ON_THE_STREAM = (State.STREAMING, State.WALKING, State.STOPPING)
 
 
 class Machine:
-    """With no `bank` it drives nothing. `touches` is for `Stream`."""
+    """With no `bank` it drives nothing. `touches` is for `Stream`. With no `stance` it cannot walk."""
 
     def __init__(
         self,
@@ -47,6 +51,8 @@ class Machine:
         stop_pressed: Callable[[], bool] | None = None,
         away_from_park: bool = False,
         lines: OutputLines | None = None,
+        stance: Stance | None = None,
+        imu: Imu | None = None,
     ) -> None:
         self._robot, self._park = robot, np.concatenate([robot.park, BODY_AT_ORIGIN])
         self.period_s = bank.period_s if bank else 1 / min(board.pwm_hz for board in robot.boards.values())
@@ -56,6 +62,7 @@ class Machine:
         self.continuous = Continuous(robot, self.period_s, bank)
         self.loose = memoryview(mmap.mmap(-1, len(robot.servos)))  # the planner sets a servo's byte to let it go
         self._outputs = None if bank is None else Outputs(robot, bank, self.trajectory.point, self.loose)
+        self.walk = None if stance is None else Walk(robot, stance, self._stream.chase, self.period_s, imu)
         self._read_stop_input = stop_pressed
         self.switches = Switches(robot, self.period_s, lines)
 
@@ -146,6 +153,8 @@ class Machine:
         if command.event is Event.STREAM:
             self._stream.follow(command.path)
             self._stream_ends_at = self._now + self._robot.motion.stream_timeout_s
+        elif command.event is Event.WALK and self.walk is not None:
+            self.walk.obey(command.path)
         elif command.event is Event.ENABLE:
             self._place(self._park)
             self._away_from_park, self._wait_s = False, 0.0
@@ -183,16 +192,27 @@ class Machine:
         if self.state in _ON_THE_QUEUE:
             self.trajectory.restart_from_rest()
         elif self.state not in _AT_REST:
+            walking = self._walking
             self._place(self.trajectory.point)
+            if walking is not None:
+                walking.interrupt()
+
+    @property
+    def _walking(self) -> Walk | None:
+        """A walk goes on through a stop, until every foot is down."""
+        return self.walk if self.walk is not None and self.walk.active else None
 
     def _advance(self) -> None:
         state = self.state
         if state not in _ON_THE_QUEUE:
             if state is State.ENABLING:
                 self._enable_next()
-            if state is not State.STREAMING and state is not State.STOPPING:
+            if state not in _ON_THE_STREAM:
                 return
-            if self._now > self._stream_ends_at:
+            if (walking := self._walking) is not None:
+                if fault := walking.tick():
+                    self.halt(*fault)
+            elif self._now > self._stream_ends_at:
                 self._stream.brake()
             self._stream.advance()
         self.moving = self.trajectory.advance()
@@ -212,7 +232,9 @@ class Machine:
     def _finish_if_done(self) -> None:
         """The robot stands still: leave the state, unless it is only waiting."""
         head, tail = self.trajectory.span
-        if self.state is State.STOPPING or (self.state is State.STREAMING and not self._stream.following):
+        if self._walking is not None:
+            return
+        if self.state in _ON_THE_STREAM and not self._stream.following:
             self._place(self.trajectory.point)
             self._fire(Event.FINISH)
         elif self.state is State.PARKING:
@@ -236,7 +258,7 @@ class Machine:
         elif Event.STOP in TRANSITIONS[self.state]:
             self._fire(Event.STOP)
             self.trajectory.brake(True)
-            self._stream.brake()
+            self._stream.brake() if (walking := self._walking) is None else walking.stop()
 
     def _release(self) -> None:
         """End the pulses on this tick, wherever the robot is."""
@@ -255,6 +277,8 @@ class Machine:
         self.trajectory.place(point)
         self.trajectory.brake(self.held)
         self._stream.abandon()
+        if self.walk is not None:
+            self.walk.abandon()
         self._delivered = self._earlier = self.trajectory.point.tobytes()
         self.moving, self._unsent, self._changed = False, True, True
 

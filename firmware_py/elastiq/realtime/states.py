@@ -10,6 +10,7 @@ class State(Enum):
     RUNNING = "Run"
     JOGGING = "Jog"
     STREAMING = "Stream"
+    WALKING = "Walk"
     PARKING = "Parking"  # running what is queued, then going to park to release
     STOPPING = "Stopping"  # braking, to drop the queue once still
     FAULT = "Fault"  # a board does not answer; the others hold their last pulses
@@ -23,6 +24,7 @@ class Event(Enum):
     MOVE = "queue a move"
     JOG = "jog"
     STREAM = "stream"
+    WALK = "walk"
     PARK = "park"
     FINISH = "finish"
     STOP = "stop"
@@ -46,10 +48,12 @@ TRANSITIONS: dict[State, dict[Event, State]] = {
     },
     State.ENABLING: {Event.FINISH: State.IDLE, Event.RELEASE: State.OFF, Event.LOSE_BUS: State.FAULT},
     State.IDLE: _POWERED
-    | {Event.MOVE: State.RUNNING, Event.JOG: State.JOGGING, Event.STREAM: State.STREAMING, Event.PARK: State.PARKING},
+    | {Event.MOVE: State.RUNNING, Event.JOG: State.JOGGING, Event.STREAM: State.STREAMING, Event.PARK: State.PARKING}
+    | {Event.WALK: State.WALKING},
     State.RUNNING: _MOVING | {Event.MOVE: State.RUNNING, Event.PARK: State.PARKING},
     State.JOGGING: _MOVING | {Event.JOG: State.JOGGING},
     State.STREAMING: _MOVING | {Event.STREAM: State.STREAMING},
+    State.WALKING: _MOVING | {Event.WALK: State.WALKING},
     State.PARKING: _MOVING | {Event.FINISH: State.OFF},
     State.STOPPING: _MOVING,
     State.FAULT: {Event.RECOVER: State.IDLE, Event.RELEASE: State.OFF, Event.LOSE_BUS: State.FAULT},
@@ -68,3 +72,6 @@ class Cause(IntEnum):
     GUARD = 24
     RESTARTED = 25
     STALLED = 26
+    WALK_BLOCKED = 30
+    FALLEN = 31
+    SENSOR_FAULT = 32

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 
@@ -49,6 +50,7 @@ SECTIONS = (
     "programs",
     "tools",
     "outputs",
+    "gaits",
 )
 URDF_ROUNDING = 0.01  # degrees or mm: a URDF's 1.5707 means 90 degrees
 
@@ -169,12 +171,21 @@ def _build(document: Raw, path: Path, check_poses: bool) -> Robot:
         safety=safety,
         gcode=gcode,
         collision=collision,
+        walking=read_table(schema.WalkingSettings, "walking", document.get("walking", {})),
+        gaits=_read_gaits(sections["gaits"]),
+        imu=read_table(schema.ImuTable, "imu", document["imu"]) if "imu" in document else None,
         frames={name: table.code for name, table in frames.items()},
         inputs=inputs,
         buttons=buttons,
         boot_program=boot_program,
         shapes=shapes,
     )
+
+
+def _read_gaits(raws: Mapping[str, Raw]) -> dict[str, schema.GaitTable]:
+    for name in raws:
+        require_known(f"gaits.{name}", name, get_args(schema.GaitName), "gait")
+    return read_tables(schema.GaitTable, "gaits", raws)
 
 
 def _read_header(document: Raw) -> schema.Header:
@@ -185,7 +196,7 @@ def _read_header(document: Raw) -> schema.Header:
         )
     keys = schema.Header.__struct_fields__
     for key in document:
-        if key not in (known := (*keys, *SECTIONS, "motion", "safety", "collision", "gcode")):
+        if key not in (known := (*keys, *SECTIONS, "motion", "safety", "collision", "gcode", "walking", "imu")):
             raise BadKey(repr(key[:64])[1:-1], f"unknown key. {suggest(key, known)}")
     return read_table(schema.Header, "", {key: document[key] for key in keys if key in document})
 

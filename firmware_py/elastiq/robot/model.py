@@ -21,14 +21,17 @@ from elastiq.robot.schema import (
     STALL_TORQUE_NM,
     BoardSpec,
     CollisionSettings,
+    GaitTable,
     GcodeSettings,
     Goal,
+    ImuTable,
     InputTable,
     Method,
     MotionSettings,
     OutputTable,
     Relaxation,
     SafetySettings,
+    WalkingSettings,
 )
 from elastiq.robot.tools import Tool
 
@@ -161,6 +164,9 @@ class Robot:
     inputs: Mapping[str, InputTable]
     buttons: Mapping[str, str]  # the program that each input starts
     boot_program: str | None
+    walking: WalkingSettings
+    gaits: Mapping[str, GaitTable]
+    imu: ImuTable | None
 
     @property
     def programs_folder(self) -> Path:

@@ -46,10 +46,12 @@ Capsules = Annotated[
     ),
 ]
 Channel = Annotated[int, Meta(ge=0, le=15, description="a whole number from 0 to 15")]
+Bus = Annotated[int, Meta(ge=0, le=1023, description="the N of /dev/i2c-N, which is 1 on a Pi's header")]
 Gpio = Annotated[int, Meta(ge=0, le=1023, description="a GPIO line number, such as 17")]
 Goal = Literal["position", "pitch", "axis", "pose"]
 Method = Literal["hybrid", "elastic", "polynomial"]
 Relaxation = Literal["equilibrium", "gradient", "force", "correction", "piecewise"]
+GaitName = Literal["trot", "creep", "tripod", "ripple", "wave"]
 
 ZERO = (0.0, 0.0, 0.0)
 UNBOUNDED = (-math.inf, math.inf)
@@ -102,7 +104,7 @@ class LimbTable(Table, frozen=True):
 
 
 class BoardSpec(Table, frozen=True):
-    bus: Annotated[int, Meta(ge=0, le=1023, description="the N of /dev/i2c-N, which is 1 on a Pi's header")] = 1
+    bus: Bus = 1
     address: Annotated[int, Meta(ge=0x40, le=0x7F, description="an address from 0x40 to 0x7F, without quotes")] = 0x40
     pwm_hz: Annotated[float, Meta(ge=24, le=1526, description="a rate from 24 to 1526; most servos want 50")] = 50.0
     oscillator_hz: Annotated[
@@ -206,6 +208,26 @@ class MotionSettings(Table, frozen=True):
     smoothing_s: Annotated[float, Meta(ge=0, le=1, description="a time from 0 to 1")] = 0.06
     stream_timeout_s: Annotated[float, Meta(ge=0.02, le=10, description="a time from 0.02 to 10")] = 0.25
     keyframe_tolerance_deg: Annotated[float, Meta(ge=0.01, le=45, description="an angle from 0.01 to 45")] = 1.0
+
+
+class WalkingSettings(Table, frozen=True):
+    gait: GaitName | None = None
+    timeout_s: Annotated[float, Meta(ge=0.1, le=10, description="a time from 0.1 to 10")] = 0.5
+
+
+class GaitTable(Table, frozen=True):
+    stride_mm: Positive | None = None
+    lift_mm: Positive | None = None
+    swing_s: Annotated[float, Meta(ge=0.08, le=10, description="a time from 0.08 to 10")] | None = None
+    down_s: Annotated[float, Meta(ge=0, le=10, description="a time from 0 to 10")] | None = None
+
+
+class ImuTable(Table, frozen=True):
+    chip: Literal["mpu6050", "lsm6ds3", "lsm6ds33", "lsm6ds3trc", "lsm6dsox"]
+    bus: Bus = 1
+    address: Annotated[int, Meta(ge=0x68, le=0x6B, description="0x68 to 0x6B, without quotes")] | None = None
+    rpy_deg: Triple = ZERO
+    fallen_deg: Annotated[float, Meta(ge=10, le=90, description="an angle from 10 to 90")] = 35.0
 
 
 class SafetySettings(Table, frozen=True):

@@ -17,10 +17,12 @@ from elastiq.control.virtual import warm_up
 from elastiq.errors import ElastiqError
 from elastiq.hardware.bank import BusFault, ServoBank
 from elastiq.hardware.buses import open_buses
+from elastiq.hardware.imu import Imu
 from elastiq.hardware.pins import StopInput
 from elastiq.motion.pace import smoothing_warning
 from elastiq.motion.planner import Planner
 from elastiq.native import memory_warning
+from elastiq.physics.loading import open_world
 from elastiq.realtime import mailbox as words
 from elastiq.realtime.machine import Machine
 from elastiq.realtime.outputs import open_bank
@@ -57,6 +59,7 @@ class Service:
         state: Path | None = None,
         trace: Path | None = None,
         bank: ServoBank | None = None,
+        physics: bool = False,
     ) -> None:
         with contextlib.ExitStack() as opened:
             buses = open_buses(simulate)
@@ -69,13 +72,18 @@ class Service:
                 stop_input = StopInput(robot.safety.gpio_chip, robot.safety.stop_gpio)
                 opened.callback(stop_input.close)
                 stop_pressed = lambda: stop_input.pressed  # noqa: E731
+            self._world = open_world(robot, buses, self.bank.period_s) if physics else None
+            imu = Imu(robot.imu, buses) if robot.imu and (physics or not simulate) else None
             planner = Planner(robot)
             warm_up(robot, planner)
             self._loop_needs = open_descriptors()
             store = opened.enter_context(open_store(robot, state, simulate))
-            self.machine = Machine(robot, self.bank, planner.touches, stop_pressed, not store.parked, lines)
+            self.machine = Machine(
+                robot, self.bank, planner.touches, stop_pressed, not store.parked, lines, planner.stance, imu
+            )
             inputs = opened.enter_context(open_inputs(robot, buses))
             self.controller = Controller(robot, planner, self.machine, time.monotonic, store, simulate, inputs)
+            self.controller.simulated_pose = None if self._world is None else self._world.shared_pose
             self.links = opened.enter_context(contextlib.closing(open_links(self.controller)))
             self._notifier = opened.enter_context(contextlib.closing(Notifier()))
             self._trace = opened.enter_context(open_trace(trace, robot, keep_earlier=True)) if trace else None
@@ -116,6 +124,8 @@ class Service:
 
     def _start_children(self, observers: list[Observer], real_time: bool) -> None:
         needed, parent, self._children = self._loop_needs, os.getpid(), []
+        if (world := self._world) is not None:
+            observers = [*observers, lambda *_: world.advance()]
         if self._trace is not None:
             pipe = TracePipe(self._trace, self.machine, self.bank)
             self._children.append(Child(pipe.write_out, open_descriptors() - {2, pipe.reader, self._trace.fileno()}))

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from elastiq.arrays import Floats
-from elastiq.kinematics.frames import rotation_from_rpy, rpy_from_rotation, transform
+from elastiq.kinematics.frames import best_fit, rotation_from_rpy, rpy_from_rotation, transform
 from elastiq.robot.model import Robot
 
 Tips = Mapping[str, Sequence[float]]
@@ -41,13 +41,10 @@ class Stance:
         }
 
     def body(self, tips: Tips) -> tuple[Floats, float]:
-        """The body's pose that best puts these feet on the footprints (Kabsch's method), and the worst miss."""
-        points, middle = self._points(tips), self._footprints.mean(axis=0)
-        centred = points - points.mean(axis=0)
-        left, _, right = np.linalg.svd((self._footprints - middle).T @ centred)
-        rotation = left @ np.diag([1.0, 1.0, np.linalg.det(left @ right)]) @ right
-        miss_m = np.linalg.norm(centred @ rotation.T + middle - self._footprints, axis=1).max()
-        return transform(rotation, middle - rotation @ points.mean(axis=0)), float(miss_m)
+        """The body's pose that best puts these feet on the footprints, and the worst miss."""
+        points = self._points(tips)
+        pose = best_fit(points, self._footprints)
+        return pose, float(np.linalg.norm(points @ pose[:3, :3].T + pose[:3, 3] - self._footprints, axis=1).max())
 
     def _points(self, tips: Tips) -> Floats:
         sole = np.array([[0.0, 0.0, 0.0, 1.0], [_SOLE_M, 0.0, 0.0, 1.0], [0.0, _SOLE_M, 0.0, 1.0]])

@@ -1,0 +1,63 @@
+"""A walk, as the planner's process sees it: the gait in use, what was last asked for, and what the loop reports."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from elastiq.arrays import Floats
+from elastiq.control.remote import RemoteLoop
+from elastiq.kinematics.tree import Vector
+from elastiq.motion.curves import ZERO, Pose
+from elastiq.motion.gait.fitting import Gait
+from elastiq.motion.gait.planning import WalkPlanner
+from elastiq.motion.gait.source import GaitSource, as_rows
+from elastiq.motion.planner import Planner
+from elastiq.motion.trajectory import BODY_COLUMNS
+from elastiq.realtime.states import State
+from elastiq.robot.model import Robot
+
+POSE_RADII_S = 0.25  # the feed of a body pose that names none
+
+
+class Wish(NamedTuple):
+    velocity: Vector | None  # None changes only the pose, and keeps no walk alive
+    body: Pose
+    feed_m_s: float | None = None
+
+
+class Pace(NamedTuple):
+    velocity: Vector
+    steady_velocity: Vector  # the one that it is heading for: as much of the wish as it can make
+    odometry: Vector
+
+
+class Walking:
+    """`gait` and `order` may take a while, and are for `Controller.aside`."""
+
+    def __init__(self, robot: Robot, planner: Planner, source: GaitSource, loop: RemoteLoop, period_s: float) -> None:
+        stance, self._report = source.stance, source.report
+        self.stance, self._loop, self._arguments = stance, loop, (robot, stance, planner.scene, period_s)
+        self.wish = Wish(ZERO, Pose(ZERO, ZERO), POSE_RADII_S * stance.radius_m)
+        self.gait_name: str | None = None  # None until a host chooses
+
+    @cached_property
+    def _planner(self) -> WalkPlanner:
+        return WalkPlanner(*self._arguments)
+
+    def gait(self, name: str | None = None) -> Gait:
+        return self._planner.gait(name or self.gait_name)
+
+    def order(self, wish: Wish) -> tuple[Floats, Wish]:
+        """The rows to post, and the wish with what it leaves out filled in."""
+        snapshot = self._loop.snapshot
+        point = np.frombuffer(snapshot.point)
+        now = Pose.of_row(point[-BODY_COLUMNS:]) if snapshot.state is State.WALKING else wish.body
+        velocity, feed_m_s = wish.velocity or self.wish.velocity or ZERO, wish.feed_m_s or self.wish.feed_m_s or 0.0
+        order = self._planner.order(self.gait(), velocity, wish.body, feed_m_s, now, self._report.slope)
+        order.only_pose = wish.velocity is None
+        return as_rows(order, len(point) + 1), Wish(velocity, wish.body, feed_m_s)
+
+    def pace(self) -> Pace:
+        report = self._report
+        return Pace(report.velocity, report.steady_velocity, report.odometry)

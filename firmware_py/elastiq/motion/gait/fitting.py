@@ -1,0 +1,154 @@
+"""Fitting a gait to a robot: its lift from the size, its timing from the servos, and its stride from the reach."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from elastiq.collision.scene import Scene
+from elastiq.kinematics.frames import link_poses
+from elastiq.kinematics.tree import Vector
+from elastiq.motion.gait.patterns import Stance
+from elastiq.motion.gait.plane import ZERO, velocity_at
+from elastiq.motion.gait.rehearsal import Rehearsal
+from elastiq.motion.gait.state import Order, Timing
+from elastiq.motion.moves import Refusal, Refused
+from elastiq.robot.masses import Masses
+from elastiq.robot.model import Robot
+from elastiq.robot.schema import GaitTable
+
+GRAVITY_M_S2 = 9.81
+# Lengths are in legs: the distance from hip to foot when standing.
+LIFT_LEGS, TROT_LIFT_LEGS, STRIDE_LEGS = 0.16, 0.1, 0.6
+# Times are in units of sqrt(height / g), in which a body that is off balance falls e times further.
+SHORTEST_SWING, LONGEST_TROT_SWING, DOWN = 1.5, 2.0, 0.5
+LONGEST_SWING_S = 8.0
+SWING_GROWTH = 1.12
+WORTH_A_LONGER_SWING = 1.02
+ACCEL_M_S2 = 0.05 * GRAVITY_M_S2
+ACCEL_SHARE = 0.15  # of a swinging foot's, which is what slow servos can spare
+LEAN, SAFE_MARGIN_RADII = 0.6, 0.2
+STEEPEST_DEG = 15
+HALVINGS = 6
+_FAST = 1e3
+
+
+class Gait(NamedTuple):
+    name: str
+    timing: Timing
+    top_velocity: Vector  # each of the three alone, whichever way is slower, with no body pose
+
+
+class Fitter:
+    def __init__(self, robot: Robot, stance: Stance, scene: Scene, period_s: float) -> None:
+        self._robot, self._stance, self._period_s = robot, stance, period_s
+        self.rehearsal, self._masses = Rehearsal(robot, stance, scene, period_s), Masses(robot)
+        links = link_poses(robot.tree, dict(zip(robot.joint_names, stance.joints.tolist(), strict=True)))
+        into_base = np.linalg.inv(links[stance.legs[0].chain.base])
+        hips = np.array([(into_base @ links[leg.chain.moving_joints[0].child])[:3, 3] for leg in stance.legs])
+        self.leg_m = float(np.linalg.norm(stance.feet - hips, axis=1).min())
+        height_m = max(self._masses.centre(stance.joints)[2] - stance.middle[2], self.leg_m / 2)
+        self._fall_s = math.sqrt(height_m / GRAVITY_M_S2)
+
+    def fit(self, name: str) -> Gait:
+        """Raises Refused if the robot cannot step in this gait. A lift that the file leaves open may be lowered."""
+        table = self._robot.gaits.get(name, GaitTable())
+        lift_m = (TROT_LIFT_LEGS if name == "trot" else LIFT_LEGS) * self.leg_m
+        for lift in [table.lift_mm / 1000] if table.lift_mm else [lift_m, 0.8 * lift_m, 0.6 * lift_m]:
+            timing, flaw = self._fastest(name, table, lift)
+            if timing is not None:
+                timing.steepest = self._steepest(timing) if self._robot.imu else 0.0
+                tops = [min(self._top(timing, axis, sign) for sign in (1, -1)) for axis in range(3)]
+                return Gait(name, timing, (tops[0], tops[1], tops[2]))
+        mend = f"Set [gaits.{name}], or a [poses.stand] that leaves the legs room to move"
+        raise Refused(Refusal.UNSUPPORTED, f"this robot cannot step in the gait '{name}': {flaw}. {mend}")
+
+    def share(self, order: Order, slope: Vector = ZERO) -> float:
+        """How much of an order's velocity the robot can keep up, from 0 to 1."""
+        timing, velocity = order.timing, np.array(order.velocity)
+        fastest_m_s = max(math.hypot(*velocity_at(foot, order.velocity)) for foot in self._stance.feet.tolist())
+        stance_s = timing.beats * (timing.down_s + timing.swing_s) - timing.swing_s
+        most = timing.stride_m / stance_s / fastest_m_s if fastest_m_s else math.inf
+
+        def works(share: float) -> bool:
+            return not self.rehearsal.flaw(order.replace(velocity=share * velocity), slope)
+
+        low, high = 0.0, min(most, 1.0)
+        if works(high):
+            return high
+        high = most if most < math.inf else 0.0  # not 1, so that asking for more never gives another answer
+        for _ in range(HALVINGS):
+            middle = (low + high) / 2
+            low, high = (middle, high) if middle < 1.0 and works(middle) else (low, middle)
+        return low
+
+    def _steepest(self, timing: Timing) -> float:
+        """The most slope, whichever way, on which the robot can still step."""
+        ways = [(math.cos(angle), math.sin(angle)) for angle in np.arange(8) * math.tau / 8]
+        for rise in map(math.tan, map(math.radians, range(STEEPEST_DEG, 0, -2))):
+            if not any(self.rehearsal.flaw(Order(timing=timing), (rise * x, rise * y, 0.0)) for x, y in ways):
+                return rise
+        return 0.0
+
+    def _top(self, timing: Timing, axis: int, sign: int) -> float:
+        return _FAST * self.share(Order(timing=timing, velocity=sign * _FAST * np.eye(3)[axis]))
+
+    def _fastest(self, name: str, table: GaitTable, lift_m: float) -> tuple[Timing | None, str | None]:
+        """A short swing spends the servos on the lift, and a long one wastes time. Find the best between them."""
+        trim = self._trim() if self._leans(name) else ZERO
+        best, best_m_s, flaw = None, 0.0, None
+        for swing_s in [self._in_ticks(table.swing_s)] if table.swing_s else self._swings_s(name):
+            timing = self._timing(name, table, lift_m, swing_s).replace(trim=trim)
+            if flaw := self.rehearsal.flaw(Order(timing=timing)):
+                continue
+            speed_m_s = self._top(timing, 0, 1)
+            if speed_m_s > WORTH_A_LONGER_SWING * best_m_s:
+                best, best_m_s = timing, speed_m_s
+            elif best is not None:
+                break
+        return best, flaw or "it could only step on the spot"
+
+    def _swings_s(self, name: str) -> list[float]:
+        """A trot has no third foot to stand on, so it must have its feet down again before it topples."""
+        longest_s = LONGEST_TROT_SWING * self._fall_s if name == "trot" else LONGEST_SWING_S
+        swings_s = [self._in_ticks(SHORTEST_SWING * self._fall_s)]
+        while (longer_s := self._in_ticks(max(SWING_GROWTH * swings_s[-1], swings_s[-1] + self._period_s))) < longest_s:
+            swings_s.append(longer_s)
+        return swings_s
+
+    def _timing(self, name: str, table: GaitTable, lift_m: float, swing_s: float) -> Timing:
+        stance, pattern = self._stance, np.array(self._stance.patterns[name])
+        accel = min(ACCEL_M_S2, ACCEL_SHARE * 2 * math.pi**2 * lift_m / swing_s**2)
+        beats, lean, down_s = pattern.max() + 1, 0.0, DOWN * self._fall_s
+        if name != "trot" and self._leans(name):
+            supports = np.array([stance.feet[pattern != beat, :2].mean(axis=0) for beat in range(beats)])
+            shift_m = LEAN * np.linalg.norm(supports - np.roll(supports, 1, axis=0), axis=1).max()
+            lean, down_s = LEAN, math.sqrt(2 * shift_m / accel)  # at twice that acceleration, there and to rest
+        return Timing(
+            pattern=list(stance.patterns).index(name),
+            beats=beats,
+            down_s=self._in_ticks(down_s if table.down_s is None else table.down_s),
+            swing_s=swing_s,
+            lift_m=lift_m,
+            stride_m=table.stride_mm / 1000 if table.stride_mm else STRIDE_LEGS * self.leg_m,
+            accel_m_s2=accel,
+            lean=lean,
+        )
+
+    def _leans(self, name: str) -> bool:
+        return self._stance.margin_m(name) < SAFE_MARGIN_RADII * self._stance.radius_m
+
+    def _trim(self) -> Vector:
+        """The legs' own mass stays partly behind when the body shifts: c' = c + (1 - dc/dfeet) shift."""
+        stance, probe_m = self._stance, 1e-4
+        centre, gains = self._masses.centre(stance.joints), []
+        for axis in range(2):
+            joints = stance.joints.copy()
+            for leg in stance.legs:
+                joints[leg.columns] += probe_m * np.linalg.pinv(leg.chain.jacobian(joints[leg.columns])[:3])[:, axis]
+            gains.append(max(1 - (self._masses.centre(joints) - centre)[axis] / probe_m, 0.5))
+        x, y = ((stance.middle - centre)[:2] / gains).tolist()
+        return x, y, 0.0
+
+    def _in_ticks(self, time_s: float) -> float:
+        return max(round(time_s / self._period_s), 1) * self._period_s

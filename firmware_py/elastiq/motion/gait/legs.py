@@ -1,0 +1,62 @@
+"""Between a cycle's feet and the joints."""
+
+from typing import Annotated
+
+from elastiq.ik.elastic.model import PerJoint
+from elastiq.kinematics.forward import Frames, forward_kinematics
+from elastiq.kinematics.quaternion import Quaternion, add, conjugate, multiply, rotate, subtract
+from elastiq.motion.curves import from_rpy
+from elastiq.motion.gait.plane import ZERO, rest_at
+from elastiq.motion.gait.state import Cycle
+from elastiq.native import Struct, Table, kernel, scratch
+
+LEAST_ASTRAY_M = 1e-12
+
+
+class _Leg(Struct):
+    pose: Annotated[Table[float], 7]
+    q: PerJoint
+
+
+@kernel()
+def solve_legs(cycle: Cycle, point: Table[float]) -> bool:
+    """Move the legs' joints in `point` on to the feet. False if a leg cannot follow.
+
+    A slope only raises and lowers the feet, so that the body's weight stays over them.
+    """
+    leg, into_body, solved = scratch(_Leg), conjugate(from_rpy(cycle.rpy.at)), True
+    for index in range(len(cycle.feet)):
+        foot = cycle.feet[index]
+        columns, pose, (x, y, z) = foot.columns, leg.pose, subtract(foot.at, cycle.sway.at)
+        place = x, y, z + cycle.slope.at[0] * x + cycle.slope.at[1] * y
+        pose[0], pose[1], pose[2] = rotate(into_body, subtract(place, cycle.xyz.at))
+        pose[3], pose[4], pose[5], pose[6] = multiply(into_body, foot.facing)
+        q = leg.q[: len(columns)]
+        for joint in range(len(q)):
+            q[joint] = point[columns[joint]]
+        solved &= foot.tracker.step(foot.tracker.state, pose, q, q)
+        for joint in range(len(q)):
+            point[columns[joint]] = q[joint]
+    return solved
+
+
+@kernel()
+def find_feet(cycle: Cycle, point: Table[float]) -> None:
+    """Start from rest, with the feet where these joints have them. Any that is too high or too low then settles."""
+    leg, frames, furthest_m = scratch(_Leg), scratch(Frames), LEAST_ASTRAY_M
+    out_of_body: Quaternion = from_rpy(cycle.rpy.at)
+    for index in range(len(cycle.feet)):
+        foot = cycle.feet[index]
+        for joint in range(len(foot.columns)):
+            leg.q[joint] = point[foot.columns[joint]]
+        forward_kinematics(foot.mounts, leg.q, frames.bodies, frames.tip)
+        x, y, z = add(cycle.xyz.at, rotate(out_of_body, frames.tip.origin))
+        foot.at = add(cycle.sway.at, (x, y, z - cycle.slope.at[0] * x - cycle.slope.at[1] * y))
+        furthest_m = max(furthest_m, abs(foot.at[2] - foot.home[2]))
+    for index in range(len(cycle.feet)):
+        foot = cycle.feet[index]
+        foot.astray = (foot.at[2] - foot.home[2]) / furthest_m
+    rest_at(cycle.settling, (furthest_m, 0.0, 0.0))
+    cycle.velocity = cycle.sway.rate = cycle.xyz.rate = cycle.rpy.rate = cycle.slope.rate = ZERO
+    cycle.swinging = cycle.stepping = False
+    cycle.clock_s = 0.0

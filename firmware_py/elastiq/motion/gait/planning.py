@@ -1,0 +1,79 @@
+"""From what a host asks of a walk to an order that has been rehearsed."""
+
+import math
+
+import numpy as np
+
+from elastiq.collision.scene import Scene
+from elastiq.kinematics.tree import Vector
+from elastiq.motion.curves import METRES_A_RADIAN, Pose
+from elastiq.motion.gait.fitting import SAFE_MARGIN_RADII, Fitter, Gait
+from elastiq.motion.gait.patterns import Stance
+from elastiq.motion.gait.plane import ZERO
+from elastiq.motion.gait.state import Order
+from elastiq.motion.moves import Refusal, Refused
+from elastiq.robot.model import Robot
+
+SLOPE_STEP = 0.02  # a slope is rehearsed to this, so that the sensor's noise causes no new rehearsal
+MOST_SHIFT_RADII = SAFE_MARGIN_RADII / 2
+SAME_POSE = 1e-4
+
+
+class WalkPlanner:
+    """A gait is fitted when it is first asked for. Not thread-safe."""
+
+    def __init__(self, robot: Robot, stance: Stance, scene: Scene, period_s: float) -> None:
+        self._stance = stance
+        self._default: str | None = robot.walking.gait
+        self._fitter = Fitter(robot, stance, scene, period_s)
+        self._gaits: dict[str, Gait] = {}
+        self._last: tuple[object, float] = (None, 0.0)
+
+    def gait(self, name: str | None = None) -> Gait:
+        """With no name, the robot file's, or else the fastest that the robot can do."""
+        names = list(self._stance.patterns)
+        if (name := name or self._default) is None:
+            for each in names:
+                try:
+                    self._default = self.gait(each).name
+                    break
+                except Refused:
+                    continue
+            name = self._default or names[-1]
+        if name not in names:
+            reason = f"{len(self._stance.legs)} legs have no gait '{name[:24]}'; choose from {', '.join(names)}"
+            raise Refused(Refusal.UNSUPPORTED, reason)
+        if name not in self._gaits:
+            self._gaits[name] = self._fitter.fit(name)
+        return self._gaits[name]
+
+    def order(self, gait: Gait, velocity: Vector, body: Pose, feed_m_s: float, body_now: Pose, slope: Vector) -> Order:
+        """The velocity is scaled, as a whole, to what the robot can make in the pose `body` and on its way there."""
+        if not math.hypot(*velocity, *body.xyz, *body.rpy) < math.inf:
+            raise Refused(Refusal.TARGET, "a speed or a pose is not a number")
+        x, y, z = (SLOPE_STEP * round(rise / SLOPE_STEP) for rise in slope)
+        order = Order(
+            timing=gait.timing,
+            velocity=velocity,
+            xyz=body.xyz,
+            rpy=body.rpy,
+            pose_speed_m_s=feed_m_s,
+            pose_speed_rad_s=feed_m_s / METRES_A_RADIAN,
+        )
+        if (question := (gait.name, velocity, body, x, y)) != self._last[0]:
+            if any(body.xyz + body.rpy):
+                self._check_pose(order.replace(velocity=ZERO), gait.name)
+            self._last = question, self._fitter.share(order, (x, y, z))
+        order.velocity = tuple(self._last[1] * np.array(velocity))
+        if math.dist(body.xyz + body.rpy, body_now.xyz + body_now.rpy) > SAME_POSE:
+            on_the_way = self._fitter.share(order.replace(xyz=body_now.xyz, rpy=body_now.rpy), (x, y, z))
+            order.velocity = tuple(on_the_way * np.array(order.velocity))
+        return order
+
+    def _check_pose(self, on_the_spot: Order, name: str) -> None:
+        most_m = max(MOST_SHIFT_RADII * self._stance.radius_m, self._stance.margin_m(name) / 2)
+        if math.hypot(*on_the_spot.xyz[:2]) > most_m:
+            reason = f"in the gait '{name}' the body must stay within {1000 * most_m:.0f} mm of X0 Y0, or it would tip"
+            raise Refused(Refusal.TARGET, reason)
+        if flaw := self._fitter.rehearsal.flaw(on_the_spot):
+            raise Refused(Refusal.TARGET, f"the legs cannot step with the body in that pose: {flaw}. Keep it nearer 0")

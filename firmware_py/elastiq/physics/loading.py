@@ -1,0 +1,22 @@
+"""Loading MuJoCo only when it is asked for."""
+
+import importlib.util
+from typing import TYPE_CHECKING
+
+from elastiq.errors import InputError
+from elastiq.hardware.buses import Buses, EmulatedBuses
+from elastiq.robot.model import Robot
+
+if TYPE_CHECKING:
+    from elastiq.physics.world import World
+
+
+def open_world(robot: Robot, buses: Buses, period_s: float) -> "World":
+    assert isinstance(buses, EmulatedBuses)
+    if not robot.limbs:
+        raise InputError(f"{robot.path}: the robot has no limb, so --physics has nothing to move. Leave it out.")
+    if importlib.util.find_spec("mujoco") is None:
+        raise InputError("--physics needs MuJoCo. Install it with `pip install 'elastiq[physics]'`.")
+    from elastiq.physics.world import World
+
+    return World(robot, buses, period_s)
