@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 SENDERS := $(VENV)-senders
 PYTEST := $(BIN)/pytest --numprocesses auto --dist worksteal
 
-.PHONY: demo test test-checked senders test-systemd test-aarch64 lint campaign runs walks dialects rs274 mutants bench images clean
+.PHONY: demo test test-checked senders test-systemd test-ros test-aarch64 lint campaign runs walks dialects rs274 mutants bench images clean
 
 demo: $(VENV)/.core
 	$(BIN)/elastiq demo
@@ -36,6 +36,17 @@ $(SENDERS)/.cncjs:
 
 test-systemd: $(VENV)/.with-test
 	$(BIN)/pytest -m systemd tests/deploy
+
+# With ROS 2 sourced, `pytest -m ros tests/ros` is enough. This builds a ROS first, as root, if it has the recipe.
+ROS := $(VENV)-ros
+ROS_RECIPE := $(wildcard ../shared/recipes/ros2.sh)
+test-ros: $(if $(ROS_RECIPE),$(ROS)/.ready)
+	$(if $(ROS_RECIPE),$(ROS)/run pytest -m ros tests/ros,@echo "skipped: there is no recipe for ROS")
+
+$(ROS)/.ready: pyproject.toml
+	bash $(ROS_RECIPE) $(ROS) >/dev/null
+	$(ROS)/venv/bin/pip install --quiet --prefer-binary --editable . pytest pin ros-nav-msgs
+	touch $@
 
 test-aarch64:
 	tests/deploy/on_aarch64.sh tests/native/test_calls.py tests/kinematics tests/ik tests/motion tests/service \
@@ -85,7 +96,7 @@ images: $(VENV)/.with-test $(VENV)/.with-view
 	$(BIN)/python -m docs.images.draw
 
 clean:
-	rm -rf $(VENV) $(VENV)-bare $(SENDERS) build dist
+	rm -rf $(VENV) $(VENV)-bare $(SENDERS) $(ROS) build dist
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -21,6 +21,7 @@ COMMANDS = {
     "teach": "Jog the robot by keyboard, and save poses and frames by name.",
     "check": "Run a job offline: its duration, or the first bad line.",
     "view": "Show and drive the robot in a browser.",
+    "ros": "Run a ROS 2 node for the robot.",
     "release": "Turn every servo off at once.",
     "solve": "Solve inverse kinematics for one target or a CSV of them.",
     "fit": "Fit a polynomial model and report its accuracy.",
@@ -69,6 +70,6 @@ def _run_with_typer(name: str) -> None:
     app.callback(no_args_is_help=True)(overview)
     for other, summary in COMMANDS.items():
         function = import_module(f"elastiq.cli.{name}").command if other == name else lambda: None
-        settings = {"ignore_unknown_options": other == "solve"}  # or -120 would be read as an option
+        settings = {"ignore_unknown_options": other in ("solve", "ros")}  # such as -120, and --ros-args
         app.command(other, short_help=summary, context_settings=settings)(function)
     app(prog_name="elastiq")

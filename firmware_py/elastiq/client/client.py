@@ -14,7 +14,7 @@ from elastiq.client.keys import keys_of
 from elastiq.client.transport import DEFAULT_ADDRESS, open_transport
 from elastiq.errors import InputError
 from elastiq.gcode.blocks import AXES, without_label
-from elastiq.gcode.framing import Realtime
+from elastiq.gcode.framing import WATCH_ME, Realtime
 from elastiq.gcode.numbering import sets_line_number
 from elastiq.gcode.reports import (
     POSE_SCALE,
@@ -65,6 +65,10 @@ class Client:
         with contextlib.closing(self):
             if isinstance(error, KeyboardInterrupt) and self._has_commanded:
                 self.stop()
+
+    def stop_if_lost(self) -> None:
+        """If this program dies in mid-job, stop the robot, as a network link always does. A UART cannot tell."""
+        self._connection.write(WATCH_ME + b"\n")
 
     def info(self) -> RobotInfo:
         return self._connection.info

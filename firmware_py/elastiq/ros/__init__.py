@@ -1,0 +1,1 @@
+"""`elastiq ros`: a ROS 2 node that reaches the service through `Client`."""
