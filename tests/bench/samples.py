@@ -6,7 +6,7 @@ from elastiq.bench.results import Loop, Machine, Memory, Method, Power, Results,
 def method(latency_us=2.0, success=1.0, rounded_mm=1.0, **power):
     latency = Spread.of([latency_us])
     return Method(
-        *(latency, latency, Spread.of([40_000.0], cut_short=True), success, success, 0.01),
+        *(latency, latency, Spread(*[40_000.0] * 4, count=1, cut_short=True), success, success, 0.01),
         *(
             Spread.of([0.001]),
             Spread.of([rounded_mm]),

@@ -1,5 +1,4 @@
 import itertools
-import signal
 
 import numpy as np
 import pytest
@@ -32,17 +31,11 @@ def test_each_call_is_timed_alone_and_a_miss_counts_against_success():
 def test_timing_stops_when_its_time_is_up():
     timed = time_calls(lambda *_: np.zeros(1), itertools.repeat((0, None)), 1000.0, itertools.count(0, 100).__next__)
     assert timed.latency_us.count == 6
-    assert not timed.latency_us.cut_short
 
 
-def test_an_abandoned_call_has_a_time_and_no_verdict():
-    def solve(endless, _):
-        if endless:
-            signal.raise_signal(signal.SIGALRM)
-        return np.zeros(1)
-
-    timed = time_calls(solve, [(False, None), (True, None), (False, None)], 1000.0)
-    assert (timed.latency_us.count, timed.latency_us.cut_short, len(timed.answers), timed.success) == (2, True, 1, 1)
+def test_a_call_that_outlasts_the_time_still_counts():
+    timed = time_calls(lambda *_: np.zeros(1), itertools.repeat((0, None)), 1.0, itertools.count(0, 100).__next__)
+    assert (timed.latency_us.count, timed.success) == (1, 1)
 
 
 def test_targets_are_reachable_clear_of_obstacles_and_the_others_are_not(tmp_path):

@@ -1,6 +1,4 @@
 import json
-import math
-import os
 import signal
 import subprocess
 import sys
@@ -16,7 +14,7 @@ from elastiq.robot.load import load_robot
 from tests.bench.samples import method, results
 from tests.service.rig import write_desk
 
-TINY = run.Effort(20, 60.0, 0.01, 0.01, Phases(0.05, 0.05, 2), math.inf)
+TINY = run.Effort(20, 60.0, 0.01, 0.01, Phases(0.05, 0.05, 2))
 
 
 def elastiq_bench(*arguments, folder):
@@ -25,12 +23,13 @@ def elastiq_bench(*arguments, folder):
 
 
 def test_a_whole_run_reports_every_figure_and_carries_on_past_a_method_that_fails(tmp_path, monkeypatch):
-    monkeypatch.setattr(run, "RELAXATIONS", ("elastic-unknown",))
+    monkeypatch.setattr(run, "RELAXATIONS", ("elastic-unknown", *run.RELAXATIONS))
     monkeypatch.setattr(run, "find_sensor", lambda: None)
     robot = load_robot(write_desk(tmp_path))
     saved = json.loads(to_json(run.run_bench(robot, robot.limbs[0], Drive.EMULATION, TINY)))
 
-    assert list(saved["methods"]) == ["hybrid", "elastic", "polynomial"]
+    relaxations = [f"elastic-{name}" for name in ("gradient", "force", "correction", "piecewise")]
+    assert list(saved["methods"]) == ["hybrid", "elastic", "polynomial", *relaxations]
     assert list(saved["not_measured"]) == ["elastic-unknown"]
     for figures in saved["methods"].values():
         assert 0 < figures["latency_us"]["p50"] <= figures["latency_us"]["p99"] <= figures["latency_us"]["max"]
@@ -52,11 +51,9 @@ def test_a_fresh_process_has_loaded_neither_numba_nor_the_tests():
     assert not modules & {"numba", "pytest"}
 
 
-def test_a_fresh_process_that_dies_or_is_late_is_an_error():
+def test_a_fresh_process_that_dies_is_an_error():
     with pytest.raises(ElastiqError, match="memory"):
         fresh.call(signal.raise_signal, signal.SIGKILL)
-    with pytest.raises(ElastiqError, match="out of time"):
-        fresh.call(os.getpid, deadline=-math.inf)
 
 
 def test_two_result_files_are_compared(tmp_path):

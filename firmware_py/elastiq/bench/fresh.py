@@ -4,7 +4,6 @@
 """
 
 import contextlib
-import math
 import os
 import pickle
 import pkgutil
@@ -13,7 +12,6 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -28,9 +26,7 @@ class Fresh:
     Naming it as "module:function" spares this process the import.
     """
 
-    def __init__(self, function: Callable[..., Any] | str, *arguments: Any, deadline: float = math.inf) -> None:
-        self._deadline = deadline
-        self._require_time()
+    def __init__(self, function: Callable[..., Any] | str, *arguments: Any) -> None:
         pipe = subprocess.PIPE
         # In a session of its own, so that Ctrl-C reaches only the parent, which then ends it in good order.
         self._process = subprocess.Popen(
@@ -42,13 +38,10 @@ class Fresh:
         self._requests.flush()
 
     def has_news(self, wait_s: float) -> bool:
-        self._require_time()
         return bool(select.select([self._replies], [], [], wait_s)[0])
 
     def receive(self) -> Any:
         """What the function next told, or else its result. An ElastiqError that it raised is raised here."""
-        while not self.has_news(0.1):
-            pass
         try:
             news = pickle.load(self._replies)
         except EOFError:
@@ -63,10 +56,6 @@ class Fresh:
         """Send SIGTERM, as also happens when this process dies. A service then parks."""
         self._requests.close()
 
-    def _require_time(self) -> None:
-        if time.monotonic() > self._deadline:
-            raise ElastiqError("--quick ran out of time, as it may while kernels compile. Run it again, or in full")
-
     def __enter__(self) -> Self:
         return self
 
@@ -78,8 +67,8 @@ class Fresh:
         self._process.wait()
 
 
-def call(function: Callable[..., Any] | str, *arguments: Any, deadline: float = math.inf) -> Any:
-    with Fresh(function, *arguments, deadline=deadline) as process:
+def call(function: Callable[..., Any] | str, *arguments: Any) -> Any:
+    with Fresh(function, *arguments) as process:
         return process.receive()
 
 

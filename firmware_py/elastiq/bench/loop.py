@@ -1,7 +1,6 @@
 """Measuring the control loop as its host: at rest, moving, and moving with the link flooded."""
 
 import contextlib
-import math
 import random
 import re
 import time
@@ -47,10 +46,8 @@ class Log(NamedTuple):
     memory: Memory
 
 
-def measure_loop(
-    robot: Robot, drive: Drive, phases: Phases, real_time: bool = True, deadline: float = math.inf
-) -> Loop:
-    with Fresh("elastiq.bench.probe:serve_and_log", robot, drive, real_time, deadline=deadline) as service:
+def measure_loop(robot: Robot, drive: Drive, phases: Phases, real_time: bool = True) -> Loop:
+    with Fresh("elastiq.bench.probe:serve_and_log", robot, drive, real_time) as service:
         port = service.receive()
         with Client(port, timeout=TIMEOUT_S) as client:
             client.enable()

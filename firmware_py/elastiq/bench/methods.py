@@ -4,9 +4,8 @@ import contextlib
 import gc
 import itertools
 import math
-import signal
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -67,7 +66,7 @@ def prepare(limb: Limb, names: Iterable[str]) -> None:
 def measure_method(
     robot: Robot, limb: Limb, name: str, workload: Workload, timing_s: float, stint_s: float
 ) -> tuple[Method, Stint]:
-    """Each kind of call is timed for `timing_s` at most. The figures lack the watts, which the parent reads."""
+    """Each kind of call is timed for about `timing_s`. The figures lack the watts, which the parent reads."""
     solver = solver_for(limb, name)
     targets, starts, unreachable = (as_floats(array, "workload") for array in workload)
     cold_calls = [(target, None) for target in targets]
@@ -76,8 +75,7 @@ def measure_method(
         time_calls(solver.solve, [(target, start)], timing_s)
 
     cold = time_calls(solver.solve, cold_calls, timing_s)
-    if not (done := len(cold.answers)):
-        raise ElastiqError(f"its first target took over {2 * timing_s:g} s")
+    done = len(cold.answers)
     tracking = time_calls(solver.solve, zip(targets, starts, strict=True), timing_s)
     refusing = time_calls(solver.solve, ((target, None) for target in unreachable), timing_s)
     first_rss_mb, cpu_began_s = rss_mb(), time.process_time()
@@ -105,41 +103,21 @@ def measure_method(
 def time_calls(
     solve: Callable[[Floats, Any], Floats], calls: Calls, most_s: float, clock: Callable[[], float] = time.perf_counter
 ) -> Timed:
-    """Time each call alone, until they or the time run out. An abandoned call has a time, and no answer."""
+    """Time each call alone, until they or the time run out. The first is always made."""
     took_s, answers, failures = [], [], 0
-    began = clock()
-    give_up_at = began + most_s
-    try:
-        with _interrupted_after(2 * most_s):  # a relaxation can take many seconds over one target
-            for target, start in calls:
-                began = clock()
-                try:
-                    answer = solve(target, start)
-                except Unreachable as miss:
-                    answer, failures = miss.nearest, failures + 1
-                ended = clock()
-                took_s.append(ended - began)
-                answers.append(answer)
-                if ended > give_up_at:
-                    break
-    except TimeoutError:
-        took_s.append(clock() - began)
-    latency_us = Spread.of(1e6 * np.array(took_s), cut_short=len(took_s) > len(answers))
-    return Timed(latency_us, np.array(answers), (len(answers) - failures) / max(len(answers), 1))
-
-
-@contextlib.contextmanager
-def _interrupted_after(seconds: float) -> Iterator[None]:
-    def interrupt(*_: object) -> None:
-        raise TimeoutError
-
-    earlier = signal.signal(signal.SIGALRM, interrupt)
-    signal.setitimer(signal.ITIMER_REAL, seconds)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0.0)
-        signal.signal(signal.SIGALRM, earlier)
+    give_up_at = clock() + most_s
+    for target, start in calls:
+        began = clock()
+        try:
+            answer = solve(target, start)
+        except Unreachable as miss:
+            answer, failures = miss.nearest, failures + 1
+        ended = clock()
+        took_s.append(ended - began)
+        answers.append(answer)
+        if ended > give_up_at:
+            break
+    return Timed(Spread.of(1e6 * np.array(took_s)), np.array(answers), 1.0 - failures / len(answers))
 
 
 def _keep_solving(solve: Callable[[Floats, Any], Floats], calls: Calls, duration_s: float, batch: int) -> Stint:

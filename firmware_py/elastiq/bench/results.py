@@ -23,13 +23,13 @@ class Spread(msgspec.Struct):
     max: float
     mean: float
     count: int
-    cut_short: bool = False  # the longest was abandoned, and would have taken longer still
+    cut_short: bool = False  # in older files: the longest was abandoned, and would have taken longer still
 
     @classmethod
-    def of(cls, samples: ArrayLike, cut_short: bool = False) -> "Spread":
+    def of(cls, samples: ArrayLike) -> "Spread":
         values = np.asarray(samples, dtype=float)
         p50, p99, most = np.percentile(values, [50, 99, 100]).tolist()
-        return cls(p50, p99, most, float(values.mean()), len(values), cut_short)
+        return cls(p50, p99, most, float(values.mean()), len(values))
 
 
 class Memory(msgspec.Struct):

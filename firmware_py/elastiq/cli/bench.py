@@ -18,7 +18,7 @@ def command(
     robot: Annotated[str | None, typer.Argument(help="A robot file, or the name of a preset.")] = None,
     simulate: Annotated[bool, typer.Option("--simulate", help="Run the loop on emulated boards.")] = False,
     move: Annotated[bool, typer.Option("--move", help="Power the servos, and sway them 5 degrees from park.")] = False,
-    quick: Annotated[bool, typer.Option("--quick", help="Take fewer samples, and end within 30 s.")] = False,
+    quick: Annotated[bool, typer.Option("--quick", help="Take fewer samples: under 30 s, once compiled.")] = False,
     limb: Annotated[str | None, typer.Option(help="The limb to solve for. Default: the first.")] = None,
     json: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the results.")] = None,
     plot: Annotated[Path | None, typer.Option(metavar="FILE.png", help="Draw the results.")] = None,
