@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 SENDERS := $(VENV)-senders
 PYTEST := $(BIN)/pytest --numprocesses auto --dist worksteal
 
-.PHONY: demo test test-checked senders test-systemd test-ros test-aarch64 lint campaign runs walks dialects rs274 mutants bench images clean
+.PHONY: demo demos test test-checked senders test-systemd test-ros test-aarch64 lint campaign runs walks dialects rs274 mutants bench images clean
 
 demo: $(VENV)/.core
 	$(BIN)/elastiq demo
@@ -59,7 +59,11 @@ lint: $(VENV)/.with-lint $(VENV)/.with-view
 	$(BIN)/lint-imports
 
 # Everything long: random runs of the service, the comparison with LinuxCNC, and mutants. RUNS and PROGRAMS size it.
-campaign: runs walks dialects mutants
+campaign: runs walks dialects mutants demos
+
+# Every preset with every method.
+demos: $(VENV)/.with-test
+	ELASTIQ_ALL_DEMOS=1 $(PYTEST) tests/demo -k every_method
 
 RUNS ?= 10000
 runs: $(VENV)/.with-test

@@ -1,11 +1,11 @@
-"""Rewrite the tables of docs/benchmarks.md from the saved results: `python -m benchmarks.manual`."""
+"""Rewrite the tables of the manual from the saved results: `python -m benchmarks.manual`."""
 
 import re
 from pathlib import Path
 
 from benchmarks.report import RESULTS, load
 
-PAGE = Path(__file__).parent.parent / "docs/benchmarks.md"
+PAGES = [Path(__file__).parent.parent / "docs" / name for name in ("benchmarks.md", "elastic.md")]
 BLOCK = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 PATHS = {"star": "Long lines", "drawing": "Short lines", "streamed": "A streamed target a tick"}
 WAYS = {
@@ -150,6 +150,26 @@ def methods(figures):
     )
 
 
+def relaxations(figures):
+    return table(
+        ["Robot", "Relaxation", "Solved", "Sweeps", "Time, us", "In hybrid solves", "Near start, us", "Refusal"],
+        [
+            [
+                robot,
+                f"`{name}`",
+                judged(f"{100 * each['solved']:.1f} %", each["solved"] >= 0.995),
+                f"{each['sweeps']:.0f}",
+                short(each["mean_us"]),
+                judged(short(each["hybrid_solves"]), each["hybrid_solves"] <= 3000),
+                short(each["near_start_us"]),
+                judged(f"{each['refusal_means']:.0f}x", each["refusal_means"] <= 50),
+            ]
+            for robot, ways in figures.items()
+            for name, each in ways.items()
+        ],
+    )
+
+
 def collision_commands(figures):
     return table(
         ["Preset", "Commands accepted", "Refused as touching", "Ticks", "Ticks that collide", "Clear poses accepted"],
@@ -207,7 +227,7 @@ def share(part, whole, least):
     return judged(f"{part:,} of {whole:,}", part >= least * whole)
 
 
-TABLES = {make.__name__: make for make in (tick, footprint, deadlines, wire, endurance, methods)}
+TABLES = {make.__name__: make for make in (tick, footprint, deadlines, wire, endurance, methods, relaxations)}
 TABLES |= {make.__name__: make for make in (collision_commands, collision_meshes, collision_routes)}
 
 
@@ -219,7 +239,8 @@ def refresh():
         saved = load(name)
         return opening + TABLES[name](saved.get("figures") or saved["methods"]) + machine(saved) + closing
 
-    PAGE.write_text(BLOCK.sub(rewrite, PAGE.read_text()))
+    for page in PAGES:
+        page.write_text(BLOCK.sub(rewrite, page.read_text()))
 
 
 if __name__ == "__main__":

@@ -1,61 +1,81 @@
-"""The five relaxations on the patent's six-link arm: success, sweeps and time, as the table in docs/elastic.md.
+"""The link-by-link relaxations against the hybrid: the share solved, the mean time, and the time to refuse.
 
-python -m benchmarks.relaxations
+python -m benchmarks.relaxations [ARM.urdf:TIP ...]     other chains, whose figures are only shown
 """
 
+import sys
 import time
 
 import numpy as np
 
-import elastiq
-from benchmarks.report import save
-from elastiq.arrays import Floats
+from benchmarks import report
+from elastiq import Chain, Solver, Unreachable
 from elastiq.ik.solver import RELAXATIONS
 from examples.patent_arm import patent_arm
+from tests.ik import robots
 
-TOLERANCE_M, TOLERANCE_RAD = 1e-4, 1e-3
-TARGETS, NEAR_TARGETS, NEAR_RAD = 100, 40, 0.02
-
-
-def measure(solver: elastiq.Solver, targets: Floats, starts: Floats | None) -> dict[str, float]:
-    """Sweeps and times count every restart, and the targets that are missed."""
-    solved, sweeps, seconds = 0, [], []
-    for row, target in enumerate(targets):
-        start = None if starts is None else starts[row]
-        began = time.perf_counter()
-        result = solver.solve_many(target[None], start)
-        if solver.relaxation == "equilibrium" and result.solved[0]:  # so quick that `solve_many` itself would show
-            began = time.perf_counter()
-            solver.solve(target, start)
-        seconds.append(time.perf_counter() - began)
-        sweeps.append(result.sweeps[0])
-        if result.solved[0]:
-            solved += np.linalg.norm(solver.chain.forward(result.q[0])[:3, 3] - target[:3, 3]) <= TOLERANCE_M
-    median_ms, slow_ms = (1000 * np.percentile(seconds, [50, 95])).tolist()
-    return {
-        "solved": float(solved / len(targets)),
-        "sweeps_p50": float(np.median(sweeps)),
-        "ms_p50": median_ms,
-        "ms_p95": slow_ms,
-    }
+TOLERANCES = {"position_tolerance": 1e-4, "angle_tolerance": 1e-3}
+TARGETS, STRAYS, NEAR_RAD = 1000, 30, 0.02
+ROBOTS = {
+    "Leg": robots.human_leg,
+    "SO-101": robots.so101,
+    "UR5": robots.ur5,
+    "Panda": robots.panda,
+    "The patent's arm": patent_arm,
+    "Eight skewed joints": lambda: robots.skewed(8, seed=100),
+}
 
 
-def main() -> None:
-    arm, random = patent_arm(), np.random.default_rng(2)
-    q = random.uniform(np.maximum(arm.lower, -np.pi), np.minimum(arm.upper, np.pi), (TARGETS, 6))
-    targets, near = arm.forward(q), q + random.uniform(-NEAR_RAD, NEAR_RAD, q.shape)
-    figures = {}
-    for relaxation in RELAXATIONS:
-        solver = elastiq.Solver(
-            arm, method="elastic", relaxation=relaxation, position_tolerance=TOLERANCE_M, angle_tolerance=TOLERANCE_RAD
-        )
-        solver.warm_up()
+def mean_us(solver, calls, rounds):
+    """CPU time for one `solve`, answered or refused, in the quickest round."""
+    took_s = []
+    for _ in range(rounds):
+        began = time.process_time()
+        for call in calls:
+            try:
+                solver.solve(*call)
+            except Unreachable:
+                continue
+        took_s.append(time.process_time() - began)
+    return 1e6 * min(took_s) / len(calls)
+
+
+def strays(hybrid, targets, random):
+    """Targets with no answer. Those near the workspace cost most, so they are reachable ones, shifted."""
+    shifted = targets.copy()
+    shifted[:, :3, 3] += random.normal(0.0, hybrid.chain.reach_m / 8, (len(targets), 3))
+    return shifted[~hybrid.solve_many(shifted).solved][:STRAYS]
+
+
+def measure(chain):
+    random, q = np.random.default_rng(100), robots.random_joints(chain, TARGETS, seed=100)
+    targets, hybrid = robots.tip_poses(chain, q), Solver(chain, **TOLERANCES)
+    near = list(zip(targets, q + random.uniform(-NEAR_RAD, NEAR_RAD, q.shape), strict=True))[:200]
+    cold, hopeless = [(target,) for target in targets], strays(hybrid, targets, random)
+    hybrid_us, figures = mean_us(hybrid, cold, 20), {}
+    for relaxation in RELAXATIONS[1:]:
+        solver = Solver(chain, method="elastic", relaxation=relaxation, **TOLERANCES)
+        found = solver.solve_many(targets, threads=1)
+        missed_m, missed_rad = robots.pose_errors(robots.tip_poses(chain, found.q[found.solved]), targets[found.solved])
+        right = (missed_m <= solver.position_tolerance) & (missed_rad <= solver.angle_tolerance)
+        cold_us = mean_us(solver, cold, 2)
         figures[relaxation] = {
-            "no_start": measure(solver, targets, None),
-            "near_start": measure(solver, targets[:NEAR_TARGETS], near),
+            "solved": float(right.sum() / TARGETS),
+            "sweeps": float(found.sweeps.mean()),
+            "mean_us": cold_us,
+            "hybrid_solves": cold_us / hybrid_us,
+            "near_start_us": mean_us(solver, near, 2),
+            "refusal_means": max(mean_us(solver, [(target,)], 2) for target in hopeless) / cold_us,
         }
-        print(relaxation, figures[relaxation], flush=True)
-    save("relaxations", figures)
+    return figures
+
+
+def main():
+    if sys.argv[1:]:
+        report.show({name: measure(Chain.from_urdf(*name.rsplit(":", 1))) for name in sys.argv[1:]})
+    else:
+        report.show(figures := {name: measure(make()) for name, make in ROBOTS.items()})
+        report.save("relaxations", figures)
 
 
 if __name__ == "__main__":

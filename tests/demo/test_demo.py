@@ -1,3 +1,6 @@
+import itertools
+import os
+import re
 import subprocess
 import sys
 
@@ -7,6 +10,7 @@ import pytest
 from elastiq.demo.drawing import fit_drawing
 from elastiq.demo.judge import judge
 from elastiq.demo.picture import plot
+from elastiq.errors import InputError
 from elastiq.motion.moves import JointMove
 from elastiq.robot.load import load_robot
 from elastiq.robot.presets import preset_paths
@@ -25,6 +29,32 @@ def test_every_preset_draws_within_its_pwm_steps(name):
     robot = load_robot(name)
     verdict = judge(robot, *drawn(robot))
     assert verdict.passed and np.ptp(verdict.pen_m, axis=0).min() > 5 * verdict.allowed_m
+
+
+def methods_and_presets():
+    """Each method with one preset, or in `make demos` with every one."""
+    ways = [("method", "elastic"), ("method", "polynomial")]
+    ways += [("relaxation", name) for name in ("gradient", "force", "correction", "piecewise")]
+    pair = itertools.product if os.environ.get("ELASTIQ_ALL_DEMOS") else zip
+    return [(*way, name) for way, name in pair(ways, preset_paths())]
+
+
+@pytest.mark.parametrize(("key", "value", "name"), methods_and_presets())
+def test_presets_draw_with_every_method(name, key, value, tmp_path):
+    (path := tmp_path / "robot.toml").write_text(
+        re.sub(r"(?m)^tip = ", f'{key} = "{value}"\ntip = ', preset_paths()[name].read_text())
+    )
+    robot = load_robot(path)
+    assert {getattr(limb.solver(), key) for limb in robot.limbs} == {value}
+    verdict = judge(robot, *drawn(robot))
+    assert verdict.passed and np.ptp(verdict.pen_m, axis=0).min() > 5 * verdict.allowed_m
+
+
+def test_a_polynomial_takes_no_relaxation(tmp_path):
+    with pytest.raises(InputError, match=r"limbs\.arm\.relaxation.*no sweeps"):
+        load_robot(write_desk(tmp_path, limb='method = "polynomial"\nrelaxation = "force"'))
+    limb = load_robot(write_desk(tmp_path, limb='relaxation = "force"')).limbs[0]
+    assert limb.solver(method="polynomial").relaxation == "equilibrium"
 
 
 @pytest.mark.parametrize("name", ["desk", "spotmicro"])

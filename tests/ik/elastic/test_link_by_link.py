@@ -12,6 +12,7 @@ from elastiq.ik.solver import Solver
 from elastiq.ik.unreachable import Unreachable
 from elastiq.kinematics.tree import Mimic
 from examples.patent_arm import LENGTHS_M, patent_arm
+from tests.ik import robots
 from tests.ik.robots import ZERO, X, Y, Z, link_frames, random_joints, serial, tip_poses
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -149,6 +150,65 @@ def test_says_how_far_out_of_reach_a_target_is(relaxation):
             call([np.nan, 0.0, 0.0])
 
 
+@each_relaxation
+@pytest.mark.parametrize("robot", [robots.human_leg, robots.so101, robots.ur5, robots.panda])
+def test_takes_tens_of_sweeps_and_gives_up_within_fifty_times_as_many(relaxation, robot):
+    chain = robot()
+    ik, targets = solver(chain, relaxation), tip_poses(chain, random_joints(chain, 200, seed=3))
+    solved_rows(ik, targets, share=0.995)
+    mean = ik.solve_many(targets).sweeps.mean()
+    assert mean < 60
+    targets[:, :3, 3] *= 1.3
+    hopeless = targets[~solver(chain, "equilibrium").solve_many(targets).solved][:10]
+    refused = ik.solve_many(hopeless)
+    assert not refused.solved.any()
+    assert 10 * mean < refused.sweeps.max() < 50 * mean
+
+
+@each_relaxation
+def test_an_answer_from_a_restart_takes_the_turns_nearest_to_the_start(relaxation):
+    chain = robots.ur5()
+    starts, targets = random_joints(chain, 40, seed=1), tip_poses(chain, random_joints(chain, 40, seed=2))
+    found = solver(chain, relaxation).solve_many(targets, starts)
+    assert found.solved.all()
+    assert np.median(np.abs(found.q - starts).max(axis=1)) < np.pi
+
+
+@each_relaxation
+@pytest.mark.parametrize("aim", ["movement", "limits"])
+def test_tracks_a_path_smoothly_and_by_its_own_sweeps(relaxation, aim):
+    chain = robots.panda()
+    q = np.linspace([0.0, -0.3, 0.1, -2.0, 0.2, 1.8, 0.5], [0.6, 0.2, -0.2, -1.6, -0.3, 2.1, 0.0], 60)
+    own, usual = np.empty_like(q), np.empty_like(q)
+    assert solver(chain, relaxation, aim=aim).track(chain.poses(q), q[:1], own) == len(q)
+    assert np.abs(tip_poses(chain, own) - tip_poses(chain, q)).max() < 1e-8
+    assert np.abs(np.diff(own, 2, axis=0)).max() < 0.01
+    solver(chain, "equilibrium").track(chain.poses(q), q[:1], usual)
+    assert np.abs(own - usual).max() > 1e-3  # each spends the spare joint in its own way
+
+
+@each_relaxation
+def test_tracking_leaves_an_idle_joint_alone_and_bends_a_straight_chain(relaxation):
+    chain = arm_of(turning(Z, Y, Y, Z))
+    ik, q = solver(chain, relaxation, goal="position"), np.array([[0.0, 0.3, 0.5, 0.7]])
+    assert ik.track(chain.poses(np.linspace(q[0], [1.0, 0.2, 0.7, 0.0], 20)), q, out := np.empty((20, 4))) == 20
+    assert (out[:, 3] == 0.7).all()
+    assert ik.track(np.array([[0.0, 0.0, 0.498]]), np.zeros((1, 4)), q) == 1
+    np.testing.assert_allclose(tip_poses(chain, q)[0, :3, 3], [0.0, 0.0, 0.498], atol=1e-6)
+
+
+@each_relaxation
+def test_tracking_stops_at_a_limit_and_before_another_branch(relaxation):
+    chain = robots.ur5()
+    ik, start = solver(chain, relaxation), np.array([[0.3, -1.0, 1.2, 0.1, 0.05, 0.0]])
+    out = np.full((1, 6), 9.0)
+    assert ik.track(chain.poses(start * [1, 1, 1, 1, -1, 1]), start, out) == 0
+    assert (out == 9.0).all()
+    chain = arm_of(turning(Z, Y))
+    q = np.linspace([1.85, 0.5], [2.15, 0.5], 4)
+    assert solver(chain, relaxation, goal="position").track(chain.poses(q), q[:1], np.empty_like(q)) == 2
+
+
 def test_the_default_solver_does_not_load_them():
-    code = "import sys, elastiq.ik.solver; sys.exit('elastiq.ik.elastic.link_gaps' in sys.modules)"
+    code = "import sys, elastiq.ik.solver; sys.exit('elastiq.ik.elastic.patent.gaps' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -8,8 +8,10 @@ from elastiq.arrays import Floats
 from elastiq.errors import InputError
 from elastiq.ik.search.method import Method, Solutions, no_shortcut
 from elastiq.ik.search.null_space import CLEARANCE, LIMITS, MANIPULABILITY, REST, TORQUE, Objective, optimise_rows
+from elastiq.ik.search.tracking import Tracker
 from elastiq.kinematics.chain import Chain
 from elastiq.kinematics.frames import link_poses
+from elastiq.native.once import once
 
 _KINDS = {"rest": REST, "limits": LIMITS, "manipulability": MANIPULABILITY, "torque": TORQUE, "clearance": CLEARANCE}
 
@@ -28,6 +30,10 @@ class WithObjective(Method):
         super().__init__(method.problem)
         self.solve_cold = self.solve_warm = no_shortcut
         self._method, self._optimise = method, optimise_rows.bind(method.problem, objective)
+
+    @once
+    def tracker(self) -> Tracker:
+        return self._method.tracker
 
     def search(self, targets: Floats, starts: Floats, found: Solutions) -> int:
         valid = self._method.search(targets, starts, found)

@@ -25,7 +25,7 @@ NO_RECORDS = np.empty((0, 0), dtype_of(LinkRecord))
 _SAMPLES, _SAMPLE_BUDGET = 128, 400
 _BUDGET_MEANS, _LEAST_BUDGET, _AMONG_OBSTACLES = 30, 100, 3
 
-_FOLLOWING = Iteration(max_sweeps=MAX_SWEEPS, patience=30, gain=0.8)
+_FOLLOWING = Iteration(max_sweeps=MAX_SWEEPS, patience=25, gain=0.8)
 _ITERATIONS = {
     "hasty": _FOLLOWING.replace(patience=6, wraps=True),
     "patient": _FOLLOWING.replace(patience=15, wraps=True),

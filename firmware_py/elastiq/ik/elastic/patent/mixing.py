@@ -24,8 +24,8 @@ _WIDTH = 7  # numbers for a link
 _DAMPING = 0.01
 _RIDGE = 1e-10  # of each move's own weight, since the moves are seldom independent
 _LONGEST = 2.0  # blend, in radians or their worth in distance
-_TRIALS, _SHORTER = 3, 0.4
-_MOST_RISE = 2.0  # of the energy. A straight move leaves a curved valley, and the next sweep mends that
+_TRIALS, _SHORTER = 3, 0.25
+_MOST_RISE = 30.0  # of the energy. A straight move leaves a curved valley, and the next sweep mends that
 
 _PerMove = Annotated[Table[float], _MEMORY]
 
@@ -127,7 +127,7 @@ def begin_mixing(problem: Problem, chain: ElasticChain, mixer: Mixer) -> None:
 
 @kernel()
 def mix(problem: Problem, chain: ElasticChain, mixer: Mixer) -> float:
-    """Carry on from a sweep, unless that does harm. Returns the least energy that the chain had, before or after."""
+    """Carry on from a sweep, by less if that does much harm. Returns the lesser of the energies before and after."""
     size, count = _WIDTH * problem.mount_count, min(mixer.count + 1, _MEMORY)
     after, blend, step = mixer.after, mixer.blend, mixer.blend.gaps
     swept = energy = _read(problem, chain, after, mixer.before)

@@ -12,6 +12,7 @@ OVERSHOOT = 1.2  # a link goes past its own rest, because its neighbours will fo
 
 _DESCENT_STEPS = 2
 _HALVINGS = 8
+_DECISIVE = 0.75  # of the energy. A correction that gains less only swings spare joints about
 
 
 @kernel()
@@ -84,7 +85,7 @@ def _aligning_slip(problem: Problem, chain: ElasticChain, link: int, joint: int)
 def correct_directly(problem: Problem, chain: ElasticChain, link: int, outwards: bool) -> None:
     """Close the joint that the sweep has just passed, and turn it to mend the link's other joint as far as it can.
 
-    If that raises the energy, fall back to the elastic force, and if that does too, to gradient descent.
+    If that gains little, fall back to the elastic force, and if that raises the energy, to gradient descent.
     """
     body = chain.work.bodies[link]
     turn, origin, energy = body.rotation, body.origin, feel(problem, chain, link)
@@ -93,7 +94,7 @@ def correct_directly(problem: Problem, chain: ElasticChain, link: int, outwards:
     if link < problem.mount_count:
         feel(problem, chain, link)
         _close_joint(problem, chain, link, joint, gap.slip + _aligning_slip(problem, chain, link, joint))
-    if feel(problem, chain, link) < energy:
+    if feel(problem, chain, link) < _DECISIVE * energy:
         return
     place(problem, chain, link, turn, origin)
     yield_to_force(problem, chain, link)

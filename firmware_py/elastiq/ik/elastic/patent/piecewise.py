@@ -4,8 +4,8 @@ For a small move x along one of the link's six freedoms, a joint's Manhattan dis
 three terms of stretch, three of the difference between its two axes, and its excess over a limit.
 
 That plain sum is no use as an aim: it is least with one joint shut and all the gap in the other, and a chain in that
-state never moves again. So each term costs more as it grows, in equal pieces: 1 a unit in the first, 3 in the second,
-5 in the third. The sum is still convex and piecewise linear, and it shares the gap out.
+state never moves again. So each term costs more as it grows, in equal pieces, each steeper than the last.
+The sum is still convex and piecewise linear, and it shares the gap out.
 """
 
 import math
@@ -20,7 +20,7 @@ from elastiq.kinematics.quaternion import add, cross, dot, rotate, scale, subtra
 from elastiq.kinematics.tree import Vector
 from elastiq.native import Struct, Table, kernel, scratch
 
-_PIECES = 16.0  # in the length of all the link's terms together
+_PIECES = 128.0  # in the length of all the link's terms together
 _MAX_CUTS = 16
 
 
@@ -39,9 +39,9 @@ class _Terms(Struct):
 
 @kernel(inline=True)
 def _cost(term: float, slope: float) -> tuple[float, float]:
-    """The cost of a term that is counted in pieces, and its slope: the chord of its square between whole numbers."""
-    corner: float = np.floor(term)
-    return (2.0 * corner + 1.0) * term - corner * (corner + 1.0), (2.0 * corner + 1.0) * slope
+    """The cost of a term that is counted in pieces, and its slope: its square's tangent at a whole number."""
+    piece: float = np.rint(term)
+    return piece * (2.0 * term - piece), 2.0 * piece * slope
 
 
 @kernel()

@@ -16,8 +16,9 @@ from elastiq.native import Rows, Struct, kernel, scratch
 
 GRADIENT, FORCE, CORRECTION, PIECEWISE = range(4)
 
-_LINKS_PER_REACH = 6.0  # a gap of this share of the chain's length counts as one radian
+_LINKS_PER_REACH = 5.0  # a gap of this share of the chain's length counts as one radian
 _POLISHED = 1e-9
+_NEARLY, _PATIENCE_THERE = 1e-4, 25  # a distortion, and sweeps. Beside a singularity the last of it goes slowly
 
 
 class LinkRecord(Struct):
@@ -105,7 +106,8 @@ def relax_links(problem: Problem, work: Work, relaxation: int, iteration: Iterat
             copy(work.q, work.answer, count)
         if solved and not (iteration.polishes and nearest > _POLISHED * _POLISHED):
             break
-        if stalls > iteration.patience or sweeps == iteration.max_sweeps:
+        patience = _PATIENCE_THERE if nearest < _NEARLY else iteration.patience
+        if stalls > patience or sweeps == iteration.max_sweeps:
             break
         sweep_links(problem, chain, relaxation)
         energy = mix(problem, chain, mixer)
