@@ -136,3 +136,14 @@ def test_a_relaxation_that_fails_is_named_rather_than_a_singularity():
     Solver(chain, method="elastic", angle_tolerance=0.5).solve(target)
     with pytest.raises(Unreachable, match="the gradient relaxation came to rest"):
         Solver(chain, method="elastic", relaxation="gradient", angle_tolerance=0.5).solve(target)
+
+
+def test_solve_from_a_close_start_keeps_a_nearly_straight_elbow_s_side():
+    chain, random = robots.ur5(), np.random.default_rng(0)
+    starts = random.uniform(-3.0, 3.0, (20_000, 6)) * [1, 1, 0.1, 1, 1, 1]
+    q = starts + random.uniform(-0.1, 0.1, starts.shape)
+    determinants = np.linalg.det(chain.jacobian(starts)) * np.linalg.det(chain.jacobian(q))
+    clear = (np.minimum(abs(starts[:, 2]), abs(q[:, 2])) > 0.03) & (abs(np.sin(starts[:, 4])) > 0.3)
+    same = clear & (starts[:, 2] * q[:, 2] > 0.0) & (determinants > 0.0)
+    found = Solver(chain).solve_many(chain.forward(q[same]), starts[same]).q
+    assert same.sum() > 10_000 and (found[:, 2] * starts[same, 2] > 0.0).all()

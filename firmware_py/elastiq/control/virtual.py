@@ -9,7 +9,7 @@ from elastiq.control.controller import Controller
 from elastiq.control.store import Store
 from elastiq.hardware.bank import ServoBank
 from elastiq.hardware.imu import Imu
-from elastiq.motion import keyframes, sliding, spare
+from elastiq.motion import curves, keyframes, sliding, spare
 from elastiq.motion.moves import JointMove, Move, Refused, Target
 from elastiq.motion.planner import Planner
 from elastiq.motion.trajectory import BODY_COLUMNS
@@ -103,6 +103,7 @@ def warm_up(robot: Robot, planner: Planner) -> None:
     planner.detours.router.warm_up()
     keyframes.warm_up()
     sliding.warm_up(robot, planner)
+    curves.turn_between.bind()
     spare.warm_up(planner.walkers)
     rehearsal = VirtualController(robot, planner, point=planner.park)
     rehearsal.submit(JointMove({}))

@@ -7,11 +7,12 @@ import msgspec
 
 from elastiq.arrays import Floats
 from elastiq.kinematics.vectors import copy
-from elastiq.motion.facing import UPRIGHT, filled
+from elastiq.motion.facing import filled
 from elastiq.motion.moves import Angles, JointMove, Line, Refusal, Refused, Target
 from elastiq.motion.planner import Planner, Waypoint
 from elastiq.motion.sliding import Slider
 from elastiq.motion.stream import AT_ONCE
+from elastiq.motion.tool_angles import UPRIGHT
 from elastiq.native import Out, Rows, entry
 from elastiq.robot.model import Robot
 
@@ -131,7 +132,7 @@ def _going_on(targets: Sequence[Target], earlier: Aim) -> tuple[Sequence[Target]
 def _leaves_out(new: Angles | None, old: Angles) -> bool:
     if new is None:
         return True
-    return None in new and any(mine is None and theirs is not None for mine, theirs in zip(new, old, strict=True))
+    return (new[0] is None is not old[0]) or (new[1] is None is not old[1]) or (new[2] is None is not old[2])
 
 
 def _replaces(targets: Sequence[Target], earlier: tuple[Target, ...]) -> bool:

@@ -21,9 +21,9 @@ from elastiq.kinematics.frames import (
     rpy_from_rotation,
     transform,
 )
-from elastiq.kinematics.quaternion import Quaternion, add, cross, dot, multiply, rotate, scale, subtract
+from elastiq.kinematics.quaternion import Quaternion, add, conjugate, cross, dot, multiply, rotate, scale, subtract
 from elastiq.kinematics.tree import Vector
-from elastiq.native import Table, kernel
+from elastiq.native import Table, entry, kernel
 
 ZERO = (0.0, 0.0, 0.0)
 METRES_A_RADIAN = math.degrees(0.001)  # for the feed, a degree counts as a millimetre
@@ -76,7 +76,7 @@ def length_m(curve: CurveFields) -> float:
 
 def line(start: Pose, end: Pose, goal: str = "pose") -> Curve:
     (x0, y0, z0), (x1, y1, z1) = start.xyz, end.xyz
-    turn = ZERO if start.rpy == end.rpy else _turn(start.rpy, end.rpy, goal)
+    turn = ZERO if start.rpy == end.rpy else turn_between(start.rpy, end.rpy, goal == "pose", goal == "pitch")
     return Curve(start.xyz, start.rpy, (x1 - x0, y1 - y0, z1 - z0), turn)
 
 
@@ -116,28 +116,6 @@ def planted(feet: Sequence[Pose], body: Curve) -> tuple[list[Curve], list[Pose]]
     return [Curve(foot.xyz, foot.rpy, _vector(shift), turn, ZERO, turn) for foot in feet], ends
 
 
-def _turn(start_rpy: Vector, end_rpy: Vector, goal: str) -> Vector:
-    """The shortest rotation that changes what `goal` constrains, as a rotation vector."""
-    start, end = rotation_from_rpy(start_rpy), rotation_from_rpy(end_rpy)
-    if goal == "pose":
-        w, *vector = quaternion_from_rotation(end @ start.T)
-        axis, angle = _vector(math.copysign(1.0, w) * np.array(vector)), 2.0 * math.atan2(math.hypot(*vector), abs(w))
-    else:
-        before, after = _vector(start[:, 2]), _vector(end[:, 2])  # the tool points along the tip's z
-        if goal == "pitch":
-            axis, angle = cross(UP, before), _angle_between(UP, after) - _angle_between(UP, before)
-        else:
-            axis, angle = cross(before, after), _angle_between(before, after)
-        if math.hypot(*axis) < 1e-9:  # any axis across the tool will do
-            axis = cross(before, _vector(np.eye(3)[np.argmin(np.abs(before))]))
-    length = math.hypot(*axis)
-    return _vector(np.multiply(axis, angle / length)) if length else ZERO
-
-
-def _angle_between(a: Vector, b: Vector) -> float:
-    return math.atan2(math.hypot(*cross(a, b)), dot(a, b))
-
-
 def _vector(values: Floats) -> Vector:
     x, y, z = values.tolist()
     return x, y, z
@@ -156,6 +134,34 @@ def _exp(v: Vector) -> Quaternion:
 def from_rpy(rpy: Vector) -> Quaternion:
     roll, pitch, yaw = rpy
     return multiply(_exp((0.0, 0.0, yaw)), multiply(_exp((0.0, pitch, 0.0)), _exp((roll, 0.0, 0.0))))
+
+
+@kernel()
+def norm(v: Vector) -> float:
+    return math.sqrt(dot(v, v))
+
+
+@kernel()
+def _angle_between(a: Vector, b: Vector) -> float:
+    return math.atan2(norm(cross(a, b)), dot(a, b))
+
+
+@entry()
+def turn_between(start_rpy: Vector, end_rpy: Vector, whole: bool, slope_only: bool) -> Vector:
+    """The shortest rotation, as a vector, that changes the whole orientation, the tool's z, or only its slope."""
+    start, end = from_rpy(start_rpy), from_rpy(end_rpy)
+    if whole:
+        w, x, y, z = multiply(end, conjugate(start))
+        axis, angle = scale((x, y, z), math.copysign(1.0, w)), 2.0 * math.atan2(norm((x, y, z)), abs(w))
+    else:
+        before, after = rotate(start, UP), rotate(end, UP)
+        if slope_only:
+            axis, angle = cross(UP, before), _angle_between(UP, after) - _angle_between(UP, before)
+        else:
+            axis, angle = cross(before, after), _angle_between(before, after)
+        if norm(axis) < 1e-9:  # any axis across the tool will do
+            axis = cross(before, (1.0, 0.0, 0.0) if abs(before[0]) < 0.7 else (0.0, 1.0, 0.0))
+    return scale(axis, angle / max(norm(axis), 1e-300))
 
 
 @kernel()

@@ -13,14 +13,22 @@ import numpy as np
 
 from elastiq.arrays import Floats
 from elastiq.kinematics.angles import wrapped
-from elastiq.kinematics.frames import link_poses, rotation_about, rotation_from_rpy, rpy_from_rotation, unit_axis
+from elastiq.kinematics.frames import (
+    link_poses,
+    quaternion_from_rotation,
+    rotation_about,
+    rotation_from_rpy,
+    rpy_from_rotation,
+    unit_axis,
+)
 from elastiq.kinematics.tree import Vector
+from elastiq.motion import tool_angles as kernels
 from elastiq.motion.curves import UP, Pose
 from elastiq.motion.moves import Angles, Target
+from elastiq.motion.tool_angles import UPRIGHT, Tool, WishFields
 from elastiq.robot.model import LIMIT_SLACK, Limb, Robot
 
 ANGLE_TOLERANCE_RAD = math.radians(0.25)  # passes a pose written to a tenth, and is below a hobby servo's step
-UPRIGHT = 1e-4  # a tool that leans less has no heading, and nor has a tip so few metres from the base's axis
 
 
 class Wish(NamedTuple):
@@ -32,16 +40,18 @@ class Wish(NamedTuple):
     plumb: bool = False  # its roll and pitch, which say where up is as the tool sees it
     yaw: float | None = None
 
+    @property
+    def fields(self) -> WishFields:
+        pose, side, whole, plumb, yaw = self
+        return pose.rpy, side, whole, plumb, math.nan if yaw is None else yaw
+
 
 class Facing:
     """Reads and meets the angles of one limb's targets. Joint values here are the limb's."""
 
     def __init__(self, robot: Robot, limb: Limb) -> None:
         self._limb, self._forward = limb, limb.chain.forward
-        bound = robot.limit_rows[:, limb.columns].any(axis=1)
-        self._rows = robot.limit_rows[np.ix_(bound, limb.columns)]
-        self._bounds = np.array([robot.limit_lower[bound], robot.limit_upper[bound]])
-        self.twister, self._twist_rate = self._find_twister()
+        self.twister, twist_rate = self._find_twister()
         park = robot.park[limb.columns]
         if self.twister is not None:
             park[self.twister] = 0.0
@@ -50,10 +60,23 @@ class Facing:
         first = limb.chain.moving_joints[0]
         frame = link_poses(limb.chain.tree, {})[first.child]
         turret = first.kind != "prismatic" and abs(frame[2, :3] @ unit_axis(first)) > 1.0 - UPRIGHT
-        self._pivot = complex(*frame[:2, 3]) if turret else None
-        self._ahead = complex(tool[1, 1], -tool[0, 1]) or 1.0  # the way that a rising pitch tips it at park
-        out = complex(*tool[:2, 3]) - (self._pivot or 0.0)
-        self._outward = -1.0 if out.real > UPRIGHT and _along(self._ahead, out) < -0.5 * abs(out) else 1.0
+        pivot = complex(*frame[:2, 3]) if turret else 0j
+        ahead = complex(tool[1, 1], -tool[0, 1]) or 1.0  # the way that a rising pitch tips it at park
+        out = complex(*tool[:2, 3]) - pivot
+        limits = np.column_stack([robot.limit_rows[:, limb.columns], robot.limit_lower, robot.limit_upper])
+        self.tool = Tool(
+            mounts=limb.chain.mount_table,
+            is_aimed=limb.goal == "axis",
+            level_roll=self.level_roll,
+            has_turret=bool(turret),
+            pivot=(pivot.real, pivot.imag),
+            outward=-1.0 if out.real > UPRIGHT and _along(ahead, out) < -0.5 * abs(out) else 1.0,
+            forward=(ahead.real / abs(ahead), ahead.imag / abs(ahead)),
+            twist_rate=twist_rate,
+            limits=limits[limits[:, -3] != 0.0],
+            limit_slack=LIMIT_SLACK,
+        )
+        self._ahead, self._read_joints = kernels.ahead.bind(self.tool), kernels.read_joints.bind(self.tool)
 
     def _find_twister(self) -> tuple[int | None, float]:
         """The last joint, if it turns the tool about its z; and the tool's turn for each radian of it."""
@@ -65,31 +88,28 @@ class Facing:
         on_axis = math.dist(before[:3, 3], self._forward(askew)[:3, 3]) < self._limb.tolerance_m * step / math.tau
         return (len(askew) - 1, rate) if on_axis and turn[2, 2] > 1.0 - 1e-10 and abs(rate) > 1e-6 else (None, 0.0)
 
-    def ahead(self, xyz: Vector | Floats) -> complex:
-        """The way that a positive slope leans the tool here: away from the base's axis, and so none on that axis."""
-        if self._pivot is None:
-            return self._ahead / abs(self._ahead)
-        out = complex(xyz[0], xyz[1]) - self._pivot
-        return self._outward * out / abs(out) if abs(out) > UPRIGHT else 0j
+    def ahead(self, xyz: Vector) -> complex:
+        return complex(*self._ahead(xyz))
+
+    def untwisted(self, tool: Floats) -> Vector:
+        return kernels.read_pose(self.tool, tuple(tool[:3, 3]), tuple(quaternion_from_rotation(tool)))[0]
 
     def slope(self, tool: Floats) -> float:
-        lean = complex(*tool[:2, 2])
-        size = math.atan2(abs(lean), tool[2, 2] * math.cos(self.level_roll))
-        return -size if _along(lean, self.ahead(tool[:3, 3])) < -UPRIGHT * abs(lean) else size
+        return self.untwisted(tool)[1]
 
-    def side(self, tool: Floats) -> float:
+    def side(self, joints: Floats) -> float:
         """The slope's sign, or 0 where it has none."""
-        leaning = _along(complex(*tool[:2, 2]), self.ahead(tool[:3, 3]))
-        return math.copysign(1.0, leaning) if abs(leaning) > UPRIGHT else 0.0
+        side: float = self._read_joints(joints)[1]
+        return side
 
     def angles(self, joints: Floats, held: Vector, with_roll: bool) -> Vector:
         """The tool's angles, as a target means them that gives a roll, or that does not. `held` are as commanded."""
-        tool = self._forward(joints)
         if with_roll:
-            return rpy_from_rotation(tool)
+            return rpy_from_rotation(self._forward(joints))
         if self._is_aimed(held) and abs(math.sin(held[1])) > UPRIGHT:
             return held
-        return self.untwisted(tool)
+        untwisted: Vector = self._read_joints(joints)[0]
+        return untwisted
 
     def _is_aimed(self, held: Vector) -> bool:
         """Whether these are a slope and a heading that an `axis` limb was given, and so keeps wherever it goes."""
@@ -102,16 +122,11 @@ class Facing:
             return False
         return self._limb.goal == "axis" or math.cos(roll) * _along(cmath.rect(1.0, yaw), self.ahead(target.xyz)) > 0.5
 
-    def untwisted(self, tool: Floats) -> Vector:
-        slope, lean = self.slope(tool), complex(*tool[:2, 2])
-        if self._limb.goal == "axis" and abs(lean) > UPRIGHT:
-            return self._sloped(slope, lean * slope)
-        return self.level_roll, slope, _bearing(complex(*tool[:2, 0]) * math.cos(slope))
-
     def wish(self, target: Target, joints: Floats, held: Vector) -> Wish:
         """What a target asks of a limb that is at `joints`."""
         roll, pitch, yaw = target.rpy or (None, None, None)
-        kept = self.angles(joints, held, with_roll=roll is not None)
+        is_whole = not (roll is None or pitch is None or yaw is None)
+        kept = held if is_whole else self.angles(joints, held, with_roll=roll is not None)
         rpy = filled((roll, pitch, yaw), kept)
         pose, is_axis = Pose(target.xyz, rpy), self._limb.goal == "axis"
         if roll is not None and yaw is not None:
@@ -128,7 +143,7 @@ class Facing:
             pose = Pose(target.xyz, (self.level_roll, slope, held[2]))
         elif not is_axis or abs(math.sin(kept[1])) <= UPRIGHT:
             pose = Pose(target.xyz, self._sloped(slope, self.ahead(target.xyz)))
-        sided = not (is_axis or upright) and (pitch is not None or self.side(self._forward(joints)))
+        sided = not (is_axis or upright) and (pitch is not None or self.side(joints))
         return Wish(pose, side=math.copysign(1.0, slope) if sided else 0.0, yaw=yaw)
 
     def _sloped(self, slope: float, heading: complex) -> Vector:
@@ -136,47 +151,20 @@ class Facing:
 
     def twisted(self, wish: Wish, joints: Floats) -> tuple[Floats, float]:
         """The joints with the twister turned as near to the wish as it can go, and the angle that is still missed."""
-        tool = self._forward(joints)
-        if wish.side * self.side(tool) < 0.0:
-            return joints, math.inf
-        wanted = self.wanted(wish, tool)
-        if self.twister is not None and (twist := _twist(tool[:3, :3], wanted)):
-            joints = joints.copy()
-            joints[self.twister] = self._twister_at(twist, joints)
-            tool = self._forward(joints)
-        return joints, 2.0 * math.asin(min(float(np.linalg.norm(tool[:3, :3] - wanted)) / math.sqrt(8.0), 1.0))
+        joints = joints.copy()
+        return joints, kernels.twist_towards(self.tool, wish.fields, joints)
 
     def wanted(self, wish: Wish, tool: Floats) -> Floats:
         """The rotation nearest to the tool's that meets the wish, given that the tool has its slope."""
-        rotation, now, twist = rotation_from_rpy(wish.pose.rpy), tool[:3, :3], 0.0
         if wish.whole:
-            return rotation
-        if wish.plumb and math.hypot(*rotation[2, :2]) > UPRIGHT:
-            twist = _bearing(complex(*now[2, :2]) / complex(*rotation[2, :2]))
-        elif wish.yaw is not None:  # bring the tool's x into the upright plane of that yaw
-            across_x, across_y = math.cos(wish.yaw) * now[1, :2] - math.sin(wish.yaw) * now[0, :2]
-            sign = math.cos(self.level_roll)
-            twist = math.atan2(-sign * across_x, sign * across_y)
-        return now @ rotation_about(np.array(UP), twist) if twist else now
-
-    def _twister_at(self, twist: float, joints: Floats) -> float:
-        """Of the values a whole turn apart, the nearest within the limits; or else the nearest limit."""
-        now, weights = float(joints[-1]), self._rows[:, -1]
-        ends = (self._bounds - self._rows @ joints)[:, weights != 0] / weights[weights != 0] + now
-        lower, upper = ends.min(axis=0).max(initial=-math.inf), ends.max(axis=0).min(initial=math.inf)
-        values = [now + (twist + turns * math.tau) / self._twist_rate for turns in (0, -1, 1)]
-        best = min(values, key=lambda value: (max(lower - value, value - upper, LIMIT_SLACK), abs(value - now)))
-        return float(min(max(best, lower), upper))
+            return rotation_from_rpy(wish.pose.rpy)
+        twist = kernels.twist_for(self.tool, wish.fields, tuple(quaternion_from_rotation(tool)))
+        return tool[:3, :3] @ rotation_about(np.array(UP), twist)
 
 
 def filled(given: Angles, kept: Vector) -> Vector:
-    roll, pitch, yaw = (old if new is None else new for new, old in zip(given, kept, strict=True))
-    return roll, pitch, yaw
-
-
-def _twist(now: Floats, wanted: Floats) -> float:
-    turn = now.T @ wanted
-    return math.atan2(turn[1, 0] - turn[0, 1], turn[0, 0] + turn[1, 1])
+    roll, pitch, yaw = given
+    return kept[0] if roll is None else roll, kept[1] if pitch is None else pitch, kept[2] if yaw is None else yaw
 
 
 def _along(a: complex, b: complex) -> float:

@@ -53,7 +53,7 @@ class Slider:
         here, joints, pose = start.tips[target.limb], start.point[walker.columns], self._planner.pose(target, start)
         if turner is not None:
             wish = turner.facing.wish(target, joints, here.rpy)
-            leans_over = wish.side * turner.facing.side(walker.limb.chain.forward(joints)) < 0.0
+            leans_over = wish.side * turner.facing.side(joints) < 0.0
             upright = turner.facing.level_roll, 0.0, 0.0  # to the solver a slope has no sign, so it stops there
             pose = Pose(target.xyz, upright) if leans_over else wish.pose
         line = curves.line(here, pose, walker.limb.goal)

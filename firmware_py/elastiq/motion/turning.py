@@ -22,6 +22,7 @@ from elastiq.kinematics.tree import Vector
 from elastiq.motion.curves import Pose
 from elastiq.motion.facing import ANGLE_TOLERANCE_RAD, Facing, Wish
 from elastiq.motion.moves import Refusal, Refused, Stuck, Target, WayOut
+from elastiq.motion.tool_angles import twist_along
 from elastiq.motion.trajectory import MAX_MOVE_SEGMENTS
 from elastiq.motion.walk import Walker
 from elastiq.robot.model import Robot
@@ -39,7 +40,8 @@ class Turner:
 
     def __init__(self, robot: Robot, walker: Walker) -> None:
         self.walker, self.facing = walker, Facing(robot, walker.limb)
-        self._forward = walker.limb.chain.forward
+        self._forward, self._tolerance_rad = walker.limb.chain.forward, ANGLE_TOLERANCE_RAD + walker.limb.tolerance_rad
+        self.twist_along = twist_along.bind(self.facing.tool, walker.columns, self._tolerance_rad)
 
     @functools.cached_property
     def _whole_solver(self) -> Solver:
@@ -53,7 +55,7 @@ class Turner:
     def meets(self, wish: Wish, joints: Floats) -> Floats | None:
         """These joints with the tool twisted to the wish, if that is all that it takes."""
         joints, miss = self.facing.twisted(wish, joints)
-        return joints if miss <= ANGLE_TOLERANCE_RAD + self.walker.limb.tolerance_rad else None
+        return joints if miss <= self._tolerance_rad else None
 
     def solve(self, wish: Wish, start: Floats) -> tuple[Floats, Pose]:
         """The joints for a wish, on any branch, and the pose that later moves keep."""

@@ -15,14 +15,15 @@ from elastiq.arrays import Floats
 from elastiq.kinematics.frames import rotation_from_rpy
 from elastiq.motion import curves
 from elastiq.motion.curves import METRES_A_RADIAN, Curve, Pose
-from elastiq.motion.facing import UPRIGHT, Wish
+from elastiq.motion.facing import Wish
 from elastiq.motion.moves import Refusal, Refused, WayOut
+from elastiq.motion.tool_angles import UPRIGHT
 from elastiq.motion.turning import Turner
 from elastiq.motion.walk import Walk
 
 
 class _Way(NamedTuple):
-    """A limb's curve, as pieces that each end at a share of the move."""
+    """A limb's curve, as one or two pieces that each end at a share of the move."""
 
     pieces: tuple[tuple[float, Curve], ...]
     pose: Pose  # at the end
@@ -37,7 +38,7 @@ class _Way(NamedTuple):
 
     @property
     def distance_m(self) -> float:
-        return sum(curve.distance_m for _, curve in self.pieces)
+        return self.pieces[0][1].distance_m + (self.pieces[1][1].distance_m if len(self.pieces) > 1 else 0.0)
 
 
 class Turned(NamedTuple):
@@ -50,11 +51,13 @@ def walk_turning(
     walk: Walk, shapes: Mapping[int, Curve], wishes: Mapping[int, tuple[Turner, Wish]], start: Floats
 ) -> Turned:
     """`shapes` has a curve for each limb that moves, of which those with a wish need not turn yet."""
+    if len(shapes) == 1:
+        ((limb, (turner, wish)),) = wishes.items()
+        way, path, spare_rad = _choose(walk, limb, turner, wish, shapes[limb], start)
+        return Turned(path, max(way.distance_m, spare_rad * METRES_A_RADIAN), {limb: way.pose})
     ways = {limb: _Way(((1.0, curve),), Pose(curve.start, curve.rpy)) for limb, curve in shapes.items()}
     for limb, (turner, wish) in wishes.items():
-        ways[limb], path, spare_rad = _choose(walk, limb, turner, wish, shapes[limb], start)
-        if len(ways) == 1:
-            return Turned(path, max(ways[limb].distance_m, spare_rad * METRES_A_RADIAN), {limb: ways[limb].pose})
+        ways[limb] = _choose(walk, limb, turner, wish, shapes[limb], start)[0]
     path, distance_m = _walk(walk, ways, start), max(way.distance_m for way in ways.values())
     for turner, wish in wishes.values():
         path, spare_rad = _finish(turner, wish, path, start)
@@ -69,7 +72,12 @@ def _choose(
     refusals = []
     for way in _ways(turner, wish, shape, start[turner.walker.columns]):
         try:
-            return way, *_finish(turner, wish, _walk(walk, {limb: way}, start), start)
+            path = (
+                walk([limb], [way.pieces[0][1]], start, 1.0)
+                if len(way.pieces) == 1
+                else _walk(walk, {limb: way}, start)
+            )
+            return way, *_finish(turner, wish, path, start)
         except Refused as refusal:
             refusals.append(refusal)
     raise refusals[0]
@@ -77,17 +85,19 @@ def _choose(
 
 def _ways(turner: Turner, wish: Wish, shape: Curve, joints: Floats) -> Iterator[_Way]:
     limb = turner.walker.limb
-    tool = limb.chain.forward(joints)
     here = Pose(shape.start, shape.rpy)
 
     def direct(pose: Pose) -> _Way:
-        return _Way(((1.0, shape._replace(turn=curves.line(here, pose, limb.goal).turn)),), pose)
+        curve = Curve(
+            shape.start, shape.rpy, shape.shift, curves.line(here, pose, limb.goal).turn, shape.centre, shape.spin
+        )
+        return _Way(((1.0, curve),), pose)
 
-    if limb.goal == "axis" or math.hypot(*tool[:2, 2]) > UPRIGHT:
+    if limb.goal == "axis" or abs(math.sin(turner.facing.angles(joints, shape.rpy, False)[1])) > UPRIGHT:
         yield direct(wish.pose)
     end, pose = turner.solve(wish, joints)  # a target that is itself unreachable is the plainer reason
     if limb.goal == "pitch":
-        yield from _via_upright(turner, shape, pose, limb.chain.forward(end))
+        yield from _via_upright(turner, shape, pose, end)
     yield direct(pose)
 
 
@@ -102,7 +112,8 @@ def _via_upright(turner: Turner, shape: Curve, pose: Pose, end: Floats) -> Itera
     rising = curves.part(shape, 0.0, share)
     rising = rising._replace(turn=curves.line(Pose(shape.start, shape.rpy), Pose(shape.start, upright), "pitch").turn)
     falling = curves.part(shape, share, 1.0)
-    lean = turner.facing.side(end) * turner.facing.ahead(falling.start) or complex(*end[:2, 2])
+    lean = turner.facing.side(end) * turner.facing.ahead(falling.start)
+    lean = lean or complex(*turner.walker.limb.chain.forward(end)[:2, 2])
     for hinge in (lean * sign * second * pole * 1j / abs(lean) for sign in (1, -1)):
         last = 1.0, falling._replace(rpy=upright, turn=(hinge.real, hinge.imag, 0.0))
         yield _Way(((share, rising), last) if share else (last,), pose)
@@ -120,9 +131,10 @@ def _walk(walk: Walk, ways: Mapping[int, _Way], start: Floats) -> Floats:
 
 def _finish(turner: Turner, wish: Wish, path: Floats, start: Floats) -> tuple[Floats, float]:
     """The path with the limb's spare joints moved to meet the wish, and the most that one of them had to turn."""
+    if (twist_rad := turner.twist_along(wish.fields, path)) >= 0.0:
+        return path, twist_rad
     walked = path[-1, turner.walker.columns]
-    if (end := turner.meets(wish, walked)) is None:
-        end = turner.solve(wish, walked)[0]
+    end = turner.solve(wish, walked)[0]
     if (steered := turner.steered(path, start, end)) is None:
         reason = f"{turner.walker.limb.name} cannot turn the tool to those angles along this path"
         raise Refused(Refusal.TARGET, reason, WayOut(any_path=True))

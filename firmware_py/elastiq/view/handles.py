@@ -15,8 +15,9 @@ import viser
 from elastiq.arrays import Floats
 from elastiq.gcode.reports import POSE_SCALE
 from elastiq.kinematics.frames import rotation_from_quaternion, rpy_from_rotation, transform
-from elastiq.motion.facing import UPRIGHT, Facing
+from elastiq.motion.facing import Facing
 from elastiq.motion.moves import Angles
+from elastiq.motion.tool_angles import UPRIGHT
 from elastiq.robot.model import Robot
 from elastiq.view import readout
 from elastiq.view.controls import add_button, set_slider

@@ -31,6 +31,7 @@ class Path(Struct):
     relax: Relax
     problem: Ref[Problem]
     hasty: Iteration  # from knot to knot
+    rough: Ref[Problem]  # with the wider tolerances that do for a posture which is not yet a row
     targets: Rows[float]
     knots: Table[int]  # rows of `targets`, from the first to the last
     max_step: float
@@ -50,6 +51,7 @@ class Beam(Struct):
     counts: Table[int]
     postures: Table[Posture]
     q: Rows[float]
+    by_joint: Rows[float]  # the candidates, a row for each joint, and one more row to work in
     home: Rows[float]  # for the last knots, joints that lead to where a closed path must end; or no rows
 
 
@@ -124,7 +126,8 @@ def _offer(path: Path, beam: Beam, knot: int, parent: int, q: Table[float], shar
 def _branch_out(path: Path, beam: Beam, work: Work, knot: int, parent: int, place: int) -> int:
     """Offer a posture's three successors."""
     problem, count, direction = path.problem, beam.q.shape[1], scratch(Numbers).values
-    iteration = problem.tracking if path.knots[knot] - path.knots[knot - 1] == 1 else path.hasty
+    is_next_row = path.knots[knot] - path.knots[knot - 1] == 1
+    problem, iteration = (problem, problem.tracking) if is_next_row else (path.rough, path.hasty)
     copy(beam.q[parent], work.q, count)
     if path.relax(problem, work, iteration):
         place = _offer(path, beam, knot, parent, work.answer, 1.0, place)
@@ -149,10 +152,26 @@ def _branch_out(path: Path, beam: Beam, work: Work, knot: int, parent: int, plac
     return place
 
 
+@kernel(inline=True)
+def _measure_gaps(beam: Beam, q: Table[float], candidates: int) -> Table[float]:
+    """Each candidate's squared distance from `q`. Joint by joint, many are measured at once."""
+    gaps = beam.by_joint[len(q)]
+    for other in range(candidates):
+        gaps[other] = 0.0
+    for j in range(len(q)):
+        values, value = beam.by_joint[j], q[j]
+        for other in range(candidates):
+            gaps[other] += (values[other] - value) * (values[other] - value)
+    return gaps
+
+
 @kernel()
 def _keep_spread(beam: Beam, knot: int, first: int, end: int, chosen: int) -> None:
     """Keep the `chosen` candidate, then again and again the one that is furthest from all those kept."""
     count, kept = beam.q.shape[1], 0
+    for other in range(first, end):
+        for j in range(count):
+            beam.by_joint[j][other - first] = beam.q[other][j]
     while chosen >= 0 and beam.firsts[knot] + kept < beam.firsts[knot + 1]:
         place, kept = beam.firsts[knot] + kept, kept + 1
         copy(beam.q[chosen], beam.q[place], count)
@@ -160,13 +179,12 @@ def _keep_spread(beam: Beam, knot: int, first: int, end: int, chosen: int) -> No
             beam.postures[chosen].parent,
             beam.postures[chosen].cost,
         )
-        chosen, most = -1, _DISTINCT * _DISTINCT
+        chosen, most, gaps = -1, _DISTINCT * _DISTINCT, _measure_gaps(beam, beam.q[place], end - first)
         for other in range(first, end):
-            posture = beam.postures[other]
-            if posture.room > 0.0:
-                posture.room = min(posture.room, _apart(beam.q[other], beam.q[place], count)[1])
-                if posture.room * posture.share > most:
-                    chosen, most = other, posture.room * posture.share
+            posture, gap = beam.postures[other], gaps[other - first]
+            posture.room = room = gap if gap < posture.room else posture.room
+            if room * posture.share > most:
+                chosen, most = other, room * posture.share
     beam.counts[knot] = kept
 
 

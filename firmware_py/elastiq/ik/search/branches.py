@@ -214,11 +214,26 @@ def singular_distance(problem: Problem, work: Work, away: Table[float]) -> float
 
 
 @kernel()
-def track(problem: Problem, work: Work) -> bool:
-    """Relax from `work.q` to an answer on its branch.
+def find_mirror(problem: Problem, work: Work, start: Table[float]) -> bool:
+    """Replace `work.answer` by one on the start's branch that is not much further from it, if there is one.
 
-    Beside a singularity, a step can overshoot to the answer's mirror image. Then it starts again from further back.
+    Beside a singularity, a step can overshoot to the answer's mirror image. This starts again from further back.
     """
+    count, nearby = len(problem.joints), 4.0 * movement(problem, work, start) + _STRIDE * _STRIDE
+    copy(work.answer, work.best, count)
+    for retry in range(_RETRIES):
+        for j in range(count):
+            work.q[j] = start[j] + 0.25 * (1 << retry) * (start[j] - work.best[j])
+        solved = relax(problem, work, problem.tracking) and movement(problem, work, start) < nearby
+        if solved and not crosses_singularity(problem, work, start, 0.0):
+            return True
+    copy(work.best, work.answer, count)
+    return False
+
+
+@kernel()
+def track(problem: Problem, work: Work) -> bool:
+    """Relax from `work.q` to an answer on its branch."""
     count, start, margin = len(problem.joints), scratch(Numbers).values, _ON_IT
     for j in range(count):
         start[j] = within_range(problem, j, work.q[j], False)
@@ -230,13 +245,4 @@ def track(problem: Problem, work: Work) -> bool:
         return True
     moved = movement(problem, work, start)
     on_the_border = moved < SINGULAR * SINGULAR or not crosses_singularity(problem, work, start, margin)
-    nearby = 4.0 * moved + _STRIDE * _STRIDE
-    copy(work.answer, work.best, count)
-    for retry in range(_RETRIES):
-        for j in range(count):
-            work.q[j] = start[j] + 0.25 * (1 << retry) * (start[j] - work.best[j])
-        solved = relax(problem, work, problem.tracking) and movement(problem, work, start) < nearby
-        if solved and not crosses_singularity(problem, work, start, 0.0):
-            return True
-    copy(work.best, work.answer, count)
-    return on_the_border
+    return find_mirror(problem, work, start) or on_the_border

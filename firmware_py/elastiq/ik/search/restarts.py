@@ -5,7 +5,7 @@ import math
 from elastiq.ik.elastic.goals import begin, is_too_far
 from elastiq.ik.elastic.model import GENERAL, Problem, Work
 from elastiq.ik.elastic.sweep import relax
-from elastiq.ik.search.branches import changes_branch, movement, take_nearest_turns
+from elastiq.ik.search.branches import changes_branch, crosses_singularity, find_mirror, movement, take_nearest_turns
 from elastiq.ik.search.closed_form import Roots, find_roots, slack
 from elastiq.ik.seeds.guesses import describe_target, find_cell, predict, scatter
 from elastiq.kinematics.vectors import copy
@@ -21,6 +21,8 @@ _ARRIVED = 1e-4  # a distortion that more sweeps might remove
 _CERTAIN = 40.0  # slacks from a singularity, beyond which every answer lies beside a root of the closed form
 _TOO_FAR_STARTS = 4  # only to find the nearest miss
 _NEARBY = 1.0  # an answer this near the start is the one that the caller wants, whatever lies between
+_SURE_SWEEPS = 2  # an answer that took more may have overshot a singularity
+_PASSING = 0.05  # a shorter move across one is no jump, but a path that goes through it
 _OTHER_BRANCH = 1e18  # outweighs any movement
 
 
@@ -29,7 +31,13 @@ def _follow(problem: Problem, work: Work, start: Table[float]) -> tuple[bool, bo
     """Relax from the start. Returns whether that gave an answer, and whether it is on the start's branch."""
     if not relax(problem, work, problem.following):
         return False, False
-    return True, movement(problem, work, start) <= _NEARBY * _NEARBY or not changes_branch(problem, work, start)
+    moved = movement(problem, work, start)
+    if moved > _NEARBY * _NEARBY:
+        return True, not changes_branch(problem, work, start)
+    may_have_flipped = moved > _PASSING * _PASSING and work.sweeps > _SURE_SWEEPS
+    if may_have_flipped and problem.has_branches and crosses_singularity(problem, work, start, 0.0):
+        find_mirror(problem, work, start)
+    return True, True
 
 
 @kernel()
