@@ -3,13 +3,12 @@
 import math
 from collections.abc import Callable
 
-from elastiq.ik.elastic.goals import begin
+from elastiq.ik.elastic.goals import begin, is_too_far
 from elastiq.ik.elastic.model import Iteration, Numbers, Problem, Work
 from elastiq.ik.elastic.patent.sweep import LinkRecord, relax_links
 from elastiq.ik.elastic.sweep import check
 from elastiq.ik.search.branches import movement, take_nearest_turns
 from elastiq.ik.seeds.guesses import describe_target, find_cell, predict, scatter
-from elastiq.kinematics.quaternion import dot, subtract
 from elastiq.kinematics.vectors import copy
 from elastiq.native import Out, Ref, Rows, Struct, Table, entry, kernel, scratch
 
@@ -89,8 +88,7 @@ def _search(relaxer: Relaxer, work: Work, target: Table[float], start: Table[flo
     With an empty `start` the first answer wins. Otherwise one near it or on its branch does, or else the nearest.
     """
     problem, solved, least = relaxer.problem, False, math.inf
-    offset = subtract(work.target.position, problem.shoulder)
-    starts = _TOO_FAR_STARTS if dot(offset, offset) > problem.reach * problem.reach else relaxer.budget
+    starts = _TOO_FAR_STARTS if is_too_far(problem, work.target) else relaxer.budget
     for number in range(GIVEN_START if len(start) else 0, starts):
         found = _relax_from(relaxer, work, number, relaxer.no_records)
         cost, suits = work.distortion, found
