@@ -25,16 +25,18 @@ LOGIC = {
     "elastiq.control.remote": "",
     "elastiq.control.supervisor": """aside hold apply_hold resume cancel_jog release reset emergency_stop halt _stop
         _end_jobs _latch alarm_for require_no_alarm unlock other_drives take_turn is_driven refuse leave""",
-    "elastiq.control.controller": """LONG_SILENCE_S poll _take_news forget_plans submit park_and_release plan enable
-        wind_down _park_unasked""",
+    "elastiq.control.controller": """LONG_SILENCE_S poll _take_news _read_snapshot forget_plans submit
+        park_and_release plan enable wind_down _park_unasked""",
     "elastiq.realtime.machine": """SERVOS_HALT_S LONG_STALL_S PLANNER_TIMEOUT_S tick halt unreported_fault _read_mail
-        _watch_stop_input _watch_planner _after_stall _stop _release _note_fault""",
+        _turn _watch_stop_input _watch_planner _after_stall _stop _release _note_fault""",
     "elastiq.realtime.mailbox": "post take publish snapshot",
     "elastiq.gcode.host": "step _drive",
 }
 # Mutants that do the same as the code, only more slowly.
 EQUIVALENT = {
     "remote: free >= 0": "at 0 both answers are 0",
+    "controller: if True: self.spins.mind(self.clock())": "it has nothing to mind",
+    "machine: if True: self._turn()": "it has nothing to turn",
     "mailbox: waiting + len(mail)": "no byte past `waiting` is looked at",
 }
 SWAPS = {

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import math
 import os
@@ -15,6 +16,7 @@ from elastiq.client.errors import TargetRefused
 from elastiq.errors import InputError
 from elastiq.robot.load import load_robot
 from elastiq.service.offline import check_job
+from elastiq.view.driver import Driver
 from tests.animation.puppet import HEAD
 from tests.service.processes import ELASTIQ, elastiq
 from tests.service.wire import eventually, serving
@@ -122,6 +124,16 @@ def test_a_client_follows_and_cancels_keys_and_can_then_play_others(tmp_path):
                 robot.play(times, joints)
         with pytest.raises(TargetRefused, match="servo neck would need"):
             robot.play([0, 0.1], {"neck": [0, 1]})
+
+
+def test_the_view_runs_one_as_a_job(tmp_path):
+    (job := tmp_path / "a.csv").write_text("time,jaw\n0,0\n0.5,20\n")
+    with serving(tmp_path, HEAD) as bench, Client(bench.socket) as robot:
+        robot.enable()
+        with contextlib.closing(Driver(robot, 0.001)) as driver:
+            driver.start_job(job)
+            eventually(lambda: not driver.runs_job)
+        assert bench.joints.tolist() == [20, 0, 0]
 
 
 def test_the_manuals_recipe(tmp_path):

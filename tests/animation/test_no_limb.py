@@ -3,6 +3,8 @@ import math
 import pytest
 
 from elastiq import Client
+from elastiq.calibrate import closing, drive
+from elastiq.calibrate.editor import RobotEditor
 from elastiq.errors import InputError
 from elastiq.robot.load import load_robot
 from tests.animation.puppet import HEAD, TICK_S, assert_within_limits, enabled, ticks_to_rest
@@ -36,6 +38,15 @@ def test_client(tmp_path):
         assert (status.tips, status.joints["jaw"]) == ({}, pytest.approx(math.radians(40)))
         with pytest.raises(InputError, match="has no limb"):
             robot.move([0, 0, 0])
+
+
+def test_calibration_ends_with_a_look_at_each_pose(monkeypatch):
+    asked = []
+    monkeypatch.setattr(closing, "ask", asked.append)
+    monkeypatch.setattr(drive, "ask", lambda _: "")
+    monkeypatch.setattr(drive, "GENTLE_DPS", 400)
+    closing.closing_check(RobotEditor(HEAD), simulate=True)
+    assert ["park" in asked[0], "yawn" in asked[1]] == [True, True]
 
 
 def test_joints_with_no_limb_still_drive_their_servos(tmp_path):

@@ -104,13 +104,14 @@ class Controller(Supervisor):
                 self.busy_until = math.inf  # it holds where it is, and tries again after its next move
 
     def _take_news(self) -> None:
-        has_news = self.loop.refresh()
+        if self.loop.refresh():
+            self._read_snapshot()
         if self.playback is not None and not self.playback.feed():
             self.playback = None
         if self.spins.asked:
             self.spins.mind(self.clock())
-        if not has_news:
-            return
+
+    def _read_snapshot(self) -> None:
         loop, snapshot = self.loop, self.loop.snapshot
         if snapshot.faults != self._faults:
             self._faults = snapshot.faults
@@ -312,7 +313,6 @@ class Controller(Supervisor):
                 reason = "the servos were not released at park, and would snap back to it. Put the robot there by hand"
                 raise Refused(Refusal.AWAY_FROM_PARK, reason)
             self._save(False, self.store.work_offsets)  # before any pulse, so that no power cut can hide it
-            self.spins.stop()
             self.loose.set([])
             self.loop.post(Event.ENABLE, np.empty(0))
             self._end = self.planner.waypoint(self.planner.park)

@@ -97,8 +97,7 @@ class Machine:
         elif self.continuous.pulsing:
             self._watch_planner()
         if self._robot.continuous_servos:
-            may_turn = self.state in _MAY_TURN and not self.held
-            self.continuous.update(self._urgent // words.ONE_STOP + self._faults, may_turn)
+            self._turn()
         if self._outputs is not None:
             self._write(self._outputs)
         else:
@@ -177,6 +176,9 @@ class Machine:
                 self.halt(Cause.EMERGENCY_STOP, "the emergency-stop input was pressed")
                 if self._robot.safety.emergency == "release":
                     self._release()
+
+    def _turn(self) -> None:
+        self.continuous.update(self._urgent // words.ONE_STOP + self._faults, self.state in _MAY_TURN and not self.held)
 
     def _watch_planner(self) -> None:
         """The robot moves only while somebody is listening for a stop."""

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from elastiq.client import Client, RobotStopped, TargetRefused
+from elastiq.client.animations import is_animation, send_animation
 from elastiq.client.jobs import send_job
 from elastiq.errors import ElastiqError
 from elastiq.programs.lines import JobLine
@@ -160,12 +161,18 @@ class Driver:
     def _run(self, path: Path) -> None:
         def after_line(line: JobLine, _: list[str]) -> None:
             self.job_line = line
+            heed_cancel()
+
+        def heed_cancel() -> None:
             if self._job_cancelled:  # a robot at rest latches no alarm when stopped, and would take the next line
                 self.client.stop()
                 raise RobotStopped("stopped")
 
         try:
-            send_job(self.client, path, after_line)
+            if is_animation(path):
+                send_animation(self.client, path, on_progress=lambda _: heed_cancel())
+            else:
+                send_job(self.client, path, after_line)
         except ElastiqError as error:
             raise ElastiqError(
                 "The job was stopped." if self._job_cancelled else str(error).replace(str(path), "Job")

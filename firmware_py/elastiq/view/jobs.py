@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import viser
 
+from elastiq.client.animations import is_animation
 from elastiq.errors import ElastiqError
 from elastiq.robot.model import Robot
 from elastiq.view import readout
@@ -32,7 +33,9 @@ class JobPanel:
         self._opening = threading.Lock()
         self._rehearsal: Rehearsal | None = None
         self._runnable: Path | None = None
-        self._verdict = readout.note("Open a G-code file to see its path. Nothing moves until you press Run job.")
+        self._verdict = readout.note(
+            "Open G-code or an animation to see its path. Nothing moves until you press Run job."
+        )
         self._upload = gui.add_upload_button("Open a job", color="gray")
         self._upload.on_upload(lambda _: self.open(self._upload.value.name, self._upload.value.content))
         self._text = gui.add_html("")
@@ -59,6 +62,8 @@ class JobPanel:
         if len(content) > MAX_JOB_BYTES:
             raise ElastiqError(f"over {MAX_JOB_BYTES // 2**20} MB. Run it with elastiq send.")
         path = next(self._copies)
+        if is_animation(Path(name)):
+            path = path.with_suffix(Path(name).suffix)
         path.write_bytes(content)
         self._rehearsal = rehearsal = rehearse(self._robot, path)
         outcome, failure = rehearsal.outcome, next((xyz for _, xyz in rehearsal.refused_targets), None)
@@ -67,9 +72,8 @@ class JobPanel:
         set_slider(self._time, 0.0)
         self._time.visible = True
         if bad := outcome.bad_line:
-            self._verdict = readout.note(
-                f"{name} fails at line {bad.number} ({bad.text[:80]}): {bad.reason}", readout.RED
-            )
+            where = f" at line {bad.number} ({bad.text[:80]})" if bad.number else ""
+            self._verdict = readout.note(f"{name} fails{where}: {bad.reason}", readout.RED)
         else:
             self._verdict = readout.note(f"{name} takes {outcome.duration_s:.1f} s from park, along the purple path.")
             self._runnable = path
