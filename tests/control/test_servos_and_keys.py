@@ -110,7 +110,7 @@ def test_keys_keep_moves_out_until_they_end():
 
 
 def test_keys_that_outrun_one_batch_are_fed_and_make_up_a_late_tick():
-    bench, controller = playing(24.0)
+    bench, _ = playing(24.0)
     began = bench.now
     bench.tick(2)
     bench.now += 0.02

@@ -10,6 +10,8 @@ from elastiq.gcode.text import index_of_name
 from elastiq.gcode.timing import wait_s
 from elastiq.realtime.states import State
 
+_ENDLESS = (State.JOGGING, State.STREAMING, State.WALKING)  # which a speed does not wait for
+
 
 def run_servo_line(controller: Controller, line: ServoLine) -> Steps:
     """Each acts once the moves before it have run."""
@@ -20,7 +22,7 @@ def run_servo_line(controller: Controller, line: ServoLine) -> Steps:
     what = "continuous servo" if spins else "servo with a position"
     values = {index_of_name(name, names, what): value for name, value in line.values.items()}
     yield Wait.TURN
-    while not (controller.loop.at_rest or (spins and controller.loop.state in (State.JOGGING, State.STREAMING))):
+    while not (controller.loop.at_rest or (spins and controller.loop.state in _ENDLESS)):
         yield Wait.ROBOT
     if spins:
         controller.spin({index: value or 0.0 for index, value in values.items()}, wait_s(line.seconds) or math.inf)
