@@ -10,7 +10,7 @@ from elastiq.view import driver as driver_module
 from elastiq.view.driver import Aim, Driver
 from tests.view.waiting import PATIENCE_S, wait_until
 
-READY = SimpleNamespace(state="Idle", activity="Idle", enabled=True, alarm=None, joints={"a": 0.0}, stops=0)
+READY = SimpleNamespace(state="Idle", activity="Idle", enabled=True, alarm=None, joints={"a": 0.0}, stops=0, outputs={})
 AIM = Aim(page=1, targets={"arm": (0.1, 0.0, 0.1)})
 
 
