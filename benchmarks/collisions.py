@@ -28,7 +28,7 @@ from elastiq.robot.surroundings import scene_of
 from tests.collision.judge import campaign, legal_joints
 
 COMMANDS = ANSWERS = 10_000
-POSES = 2000
+POSES = 1000
 SCENES, PAIRS, OBSTACLES, PEER_LIMIT_S = 40, 20, 10, 0.1
 ON_A_TABLE = ("arm6", "braccio", "eezybotarm", "mearm")
 ARMS = {

@@ -117,6 +117,7 @@ def begin(space: Space, ends: Rows[float], padding_m: float) -> None:
     for index in range(len(space.is_suspect)):
         space.is_suspect[index] = 0
     _add_suspects(space, ends, 2)
+    space.sweep.haste = _FIRST_HASTE
 
 
 @kernel(inline=True)

@@ -13,6 +13,7 @@ from elastiq.kinematics.vectors import copy, weighted_sum
 from elastiq.native import Out, Ref, Rows, Struct, Table, entry, kernel
 
 CLEAR, UNDECIDED = -1, -2  # in place of a contact's index
+_HASTE_ONCE_BLOCKED = 3.0  # a path that is known to be blocked needs no proof of the rest
 
 
 class Sides(Struct):
@@ -131,7 +132,7 @@ def _along_segment(sweep: Sweep, near_count: int, before: Table[float], after: T
                 if not spare_m >= -ROUNDING_M:
                     if not sweep.lists_all:
                         return index
-                    watch.closed, spare_m = True, math.inf
+                    watch.closed, spare_m, sweep.haste = True, math.inf, _HASTE_ONCE_BLOCKED
                 watch.spare_m = max(spare_m, 0.0)
                 if not _schedule(watch, fraction, sweep.haste):
                     continue
