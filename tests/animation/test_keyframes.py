@@ -189,6 +189,16 @@ def test_time_that_late_ticks_lose_is_made_up(late_s):
     assert_within_limits(bench.controller.robot, path if late_s > 0.1 else bench.path)
 
 
+def test_a_last_key_between_ticks_is_met_on_the_next_even_after_a_late_one():
+    bench, host = enabled()
+    host.do(*lines([0, 5.002], neck=[0, 10]))
+    began = bench.now
+    bench.tick(2)
+    bench.now += 0.005
+    assert bench.settle()[2] == 10
+    assert bench.now - TICK_S - began == pytest.approx(5.005)
+
+
 def test_a_watched_host_takes_its_keys_with_it_and_another_leaves_them_to_run():
     for watched in (True, False):
         bench, host = enabled()

@@ -52,6 +52,7 @@ def plan_keyframes(robot: Robot, planner: Planner, keys: Keyframes, start: Waypo
         _require_limits(robot, at_s, ticks)
         path = np.empty((len(ticks), len(start.point) + 1))
         path[:, :count], path[:, count:-1], path[:, -1] = ticks, start.point[count:], -period_s
+        path[-1, -1] = -_last_step_s(robot, ticks, times_s[-1] - at_s[-2], period_s)
         _require_clear(planner, at_s, path)
         try:
             approach = planner.plan_to(path[0, :-1].copy(), start)
@@ -98,6 +99,12 @@ def _curves(robot: Robot, times_s: Floats, q: Floats, period_s: float) -> tuple[
     at_s, ticks = at_s[kept], ticks[kept]
     _require_followable(robot, at_s, ticks, period_s)
     return at_s, ticks
+
+
+def _last_step_s(robot: Robot, ticks: Floats, left_s: float, period_s: float) -> float:
+    """The last key lies within the last tick. The path ends on it, if the servos can stop so soon."""
+    steps = np.abs(servo_effort(robot)[0] @ (ticks[-1] - ticks[-2]))
+    return left_s if 0.0 < left_s < period_s and steps.max() <= CLOCKED_SHARE * left_s**2 / 3.0 else period_s
 
 
 def _servo_limits(robot: Robot, effort: Floats, top_speeds: Floats) -> tuple[Floats, Floats]:
