@@ -26,6 +26,7 @@ class TracedController(VirtualController):
             self.loop.post(Event.MOVE, np.append(point, 0.0)[None])
             while not self.loop.at_rest:
                 self.tick()
+            self.forget_plans()
         self._file, self._began = file, self.now
         self._record()
 
