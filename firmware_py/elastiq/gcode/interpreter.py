@@ -39,7 +39,7 @@ class Interpreter:
     def __init__(self, controller: Controller) -> None:
         self.controller, self.coordinates = controller, Coordinates(controller)
         self.modes = self._defaults = Modes(default_feed_m_s=(controller.robot.gcode.default_feed_mm_min or 0) / 60_000)
-        self.tools = ToolCodes(controller, self.coordinates, self._submit)
+        self.tools = ToolCodes(controller, self.coordinates, self._submit, self.tell)
         self.dry_run: Interpreter | None = None  # which takes the link's lines, in check mode
         self.notes: list[str] = []  # for the caller to pass on and clear
         self.last_move: Move | None = None  # the last one asked for, accepted or not

@@ -5,18 +5,19 @@ G1. So until a job names its tool, a pen is down for feed moves once there has b
 """
 
 from collections.abc import Callable
+from functools import partial
 
 from elastiq.control.controller import Controller
 from elastiq.control.tools import Stylus
 from elastiq.gcode.blocks import Block
-from elastiq.gcode.modes import Coordinates, Modes
+from elastiq.gcode.modes import Coordinates, Modes, only_words
 from elastiq.gcode.outputs import WITH_THE_NEXT_MOVE, output_of, set_output, standstill
 from elastiq.gcode.rejection import Code, Rejected
 from elastiq.gcode.steps import Steps, Wait, dwell, until
 from elastiq.gcode.words import tool_word
 from elastiq.kinematics.tree import Vector
 from elastiq.motion.curves import UP
-from elastiq.motion.moves import Arc, JointMove, Line, Move, Rapid, Target
+from elastiq.motion.moves import Arc, JointMove, Line, Move, Rapid, Refusal, Refused, Target, targets_of
 from elastiq.motion.travel import height_m, plan_each, raised, straight_to, way_over
 from elastiq.realtime.states import State
 from elastiq.robot.tools import Tool
@@ -27,18 +28,26 @@ LEVEL_M = 1e-6
 
 
 class ToolCodes:
-    """One link's. `submit` queues a move when there is room for it."""
+    """One link's. `submit` queues a move when there is room for it, and `tell` gives the user a note."""
 
-    def __init__(self, controller: Controller, coordinates: Coordinates, submit: Callable[[Move], Steps]) -> None:
+    def __init__(
+        self,
+        controller: Controller,
+        coordinates: Coordinates,
+        submit: Callable[[Move], Steps],
+        tell: Callable[[str], None],
+    ) -> None:
         self._controller, self._coordinates, self._submit = controller, coordinates, submit
         self._all, self._state = controller.robot.tools, controller.tools
+        self._tell = tell
         self.begin_job()
 
     def begin_job(self) -> None:
         self.heard_m300 = False  # so the file is a Marlin plotter's, and its dwells are in milliseconds
         self._code: str | None = None  # M3, M4 or M5, once the job has said one
         self._powered = True  # False after S0
-        self._expected = self._by_hand = self._has_z = self._has_travelled = False
+        self._expected = self._by_hand = self._has_z = self._has_xy = self._has_travelled = False
+        self._owed_z_m: float | None = None  # see `_only_gets_clear`
         self._in_use: Tool | None = None  # the one that this job has turned on
         self._due: dict[int, bool] = {}  # outputs to set as the next move begins
         self._stops = self._state.stops
@@ -163,7 +172,7 @@ class ToolCodes:
 
     def has_a_part(self, modes: Modes) -> bool:
         """False if a move needs nothing of `move`."""
-        if self._all or self._due:
+        if self._all or self._due or self._owed_z_m is not None:
             return True
         return modes.motion == "G0" and self._coordinates.sheet(modes.limb, modes.system) is not None
 
@@ -175,36 +184,35 @@ class ToolCodes:
 
     def move(self, block: Block, modes: Modes, on_asked: Callable[[Move], None]) -> Steps:
         """Queue a block's move, with what the tool must do first. It is all planned before any of it runs."""
-        controller, tool, in_base = self._controller, self._tool(modes), "base_frame" in block.codes
-        code = self.spindle_code
-        if tool is not None and not ((tool.pen or tool.lift_m) and (code or not in_base)):
+        controller, in_base = self._controller, "base_frame" in block.codes
+        tool, axes = self._tool(modes), {axis for words in block.axes.values() for axis in words if not in_base}
+        if tool is not None and not ((tool.pen or tool.lift_m) and (self.spindle_code or not in_base)):
             tool = None
-        has_z = self._has_z or (not in_base and any(Z in words for words in block.axes.values()))
-        if tool is not None and tool.pen and not (has_z or in_base):
-            block = self._on_the_sheet(block, modes, tool)
-        end = controller.queue_end()
-        stylus = self._state.stylus_at(end) if tool is not None and tool.lift_m else None
+        if Z not in axes and not in_base:
+            block = self._with_z(block, modes, tool)
+        stylus = self._state.stylus_at(controller.queue_end()) if tool is not None and tool.lift_m else None
         with self._coordinates.starting_from(stylus):
             move = self._coordinates.move(block, modes)
         on_asked(move)
-        named = (move.target,) if isinstance(move, Arc) else move.targets if isinstance(move, Line | Rapid) else ()
-        aim = next((target for target in named if tool is not None and target.limb == tool.limb), None)
-        on, base, first = False, None, None
+        aim = next((target for target in targets_of(move) if tool is not None and target.limb == tool.limb), None)
+        on, first, moves = False, None, [move]
         if tool is not None and aim is not None:
-            if code is None:
-                on = tool.pen and not self._expected and (has_z or self._has_travelled)
-            on = (on or (code in ("M3", "M4") and self._powered)) and not (tool.pen and isinstance(move, Rapid))
-            base, up = aim.xyz, self._up(tool.limb, modes)
-            first = None if self._by_hand else self._stroke(tool, on, modes)
-            if tool.lift_m and not on:
-                move, here = _lifted(move, tool, up), end.tips[tool.limb].xyz
-                if stylus is None and height_m(here, aim.xyz, up) < tool.lift_m - LEVEL_M:  # it may be on the paper
-                    first = straight_to(Target(tool.limb, raised(here, up, tool.lift_m)))
-        moves = [move]
-        if first is not None or isinstance(move, Rapid):
+            on = self._is_down_for(tool, move, Z in axes)
+            first, moves = (
+                self._first(tool, on, aim, modes),
+                [move if on else _lifted(move, tool, self._up(aim.limb, modes))],
+            )
+        arrives = aim is not None and not (on or self._has_xy)  # from anywhere, and with the pen up
+        if (first is not None or arrives or isinstance(move, Rapid)) and controller.loop.state is not State.OFF:
             controller.require_no_alarm()
-            if controller.loop.state is not State.OFF:  # which `submit` refuses in better words
-                moves = controller.aside(lambda: self._way(first, move, base, in_base, modes))
+            try:
+                moves = controller.aside(partial(self._way, first, moves[0], aim, arrives, in_base, modes))
+            except Refused as refusal:
+                if not (refusal.kind is Refusal.TARGET and axes == {Z} and self._only_gets_clear(move, modes)):
+                    raise
+                self._owed_z_m, self._has_z = only_words(block)[Z] * modes.metres_a_unit, True
+                self._tell("the job's first Z is out of reach from here, so the tip goes to it with the first X or Y")
+                return
         if tool is not None and aim is not None:
             if first is not None and tool.lift_m and stylus is None:
                 yield from self._submit(first)
@@ -216,28 +224,64 @@ class ToolCodes:
             yield from self._submit(each)
         if tool is not None and aim is not None and tool.lift_m:
             self._note_place(tool, aim.xyz)
-        self._has_z, self._has_travelled = has_z, self._has_travelled or (isinstance(move, Rapid) and not in_base)
+        if not in_base:
+            self._has_z, self._has_xy = self._has_z or Z in axes, self._has_xy or X in axes or Y in axes
+            self._has_travelled, self._owed_z_m = self._has_travelled or isinstance(move, Rapid), None
 
-    def _on_the_sheet(self, block: Block, modes: Modes, tool: Tool) -> Block:
-        """A job that gives no Z is a drawing, and lies at Z 0 of a work frame that has been given a height."""
-        offset = self._coordinates.work_offset(tool.limb, modes.system)
-        if modes.distance == "G91" or block.codes.get("action") == "G101" or not (offset[Z] or offset[6:]):
+    def _with_z(self, block: Block, modes: Modes, tool: Tool | None) -> Block:
+        """A pen's job that gives no Z is a drawing, and lies at Z 0 of a work frame that has been given a height."""
+        if self._owed_z_m is not None:
+            if modes.distance == "G91" or modes.motion not in ("G0", "G1"):
+                raise Rejected(Code.BAD_TARGET, "the job's first Z was out of reach; go to an absolute X and Y first")
+            limb, z = modes.limb, self._owed_z_m / modes.metres_a_unit
+        elif tool is None or not tool.pen or self._has_z or modes.distance == "G91" or "action" in block.codes:
             return block
+        else:
+            limb, z, offset = tool.limb, 0.0, self._coordinates.work_offset(tool.limb, modes.system)
+            if not (offset[Z] or offset[6:]):
+                return block
         axes = dict(block.axes)
         for number, words in axes.items():
-            if (X in words or Y in words) and self._coordinates.limb_index(number, modes) == tool.limb:
-                axes[number] = {**words, Z: 0.0}
+            if (X in words or Y in words) and self._coordinates.limb_index(number, modes) == limb:
+                axes[number] = {**words, Z: z}
         return block._replace(axes=axes)
 
-    def _way(self, first: Move | None, move: Move, base: Vector | None, in_base: bool, modes: Modes) -> list[Move]:
-        """The moves that stand for `move`. `base` is a point of a pen's paper, in case no frame gives one."""
+    def _only_gets_clear(self, move: Move, modes: Modes) -> bool:
+        """Files open with `G0 Z5`, to rise off the work. An arm at park is well above that, and far to one side."""
+        sheet, targets = self._coordinates.sheet(modes.limb, modes.system), targets_of(move)
+        if sheet is None or self._has_xy or modes.distance == "G91" or len(targets) != 1:
+            return False
+        here = self._controller.queue_end().tips[targets[0].limb].xyz
+        return 0.0 < height_m(targets[0].xyz, sheet.origin, sheet.axes[Z]) < height_m(here, sheet.origin, sheet.axes[Z])
+
+    def _is_down_for(self, tool: Tool, move: Move, gives_z: bool) -> bool:
+        if tool.pen and isinstance(move, Rapid):
+            return False
+        if self._code is not None:
+            return self._code != "M5" and self._powered
+        return tool.pen and not self._expected and (gives_z or self._has_z or self._has_travelled)
+
+    def _first(self, tool: Tool, on: bool, aim: Target, modes: Modes) -> Move | None:
+        """What a servo or a lift must do before the move to `aim`."""
+        end = self._controller.queue_end()
+        if tool.lift_m and not on and self._state.stylus_at(end) is None:
+            here, up = end.tips[tool.limb].xyz, self._up(tool.limb, modes)
+            if height_m(here, aim.xyz, up) < tool.lift_m - LEVEL_M:  # it may be on the paper
+                return straight_to(Target(tool.limb, raised(here, up, tool.lift_m)))
+        return None if self._by_hand else self._stroke(tool, on, modes)
+
+    def _way(
+        self, first: Move | None, move: Move, aim: Target | None, arrives: bool, in_base: bool, modes: Modes
+    ) -> list[Move]:
+        """The moves that stand for `move`. `aim` is a point of a pen's paper, in case no frame gives one."""
         planner = self._controller.planner
         start = plan_each(planner, [] if first is None else [first], self._controller.queue_end())
-        if isinstance(move, Rapid) and len(move.targets) == 1:
-            (target,) = move.targets
-            sheet = None if in_base else self._coordinates.sheet(target.limb, modes.system)
-            if base := (base if sheet is None else sheet.origin):
-                return way_over(planner, target, start, base, self._up(target.limb, modes))
+        if (isinstance(move, Rapid) or (arrives and isinstance(move, Line))) and len(move.targets) == 1:
+            limb = move.targets[0].limb
+            sheet = None if in_base else self._coordinates.sheet(limb, modes.system)
+            if base := (aim and aim.xyz) if sheet is None else sheet.origin:
+                line = move if isinstance(move, Line) else straight_to(move.targets[0])
+                return way_over(planner, line, start, base, self._up(limb, modes))
         if first is not None:
             planner.plan(move, start)
         return [move]

@@ -66,6 +66,10 @@ class BodyMove(NamedTuple):
 Move = Rapid | Line | Arc | JointMove | PoseMove | BodyMove
 
 
+def targets_of(move: Move | None) -> tuple[Target, ...]:
+    return (move.target,) if isinstance(move, Arc) else move.targets if isinstance(move, Line | Rapid) else ()
+
+
 class Refusal(Enum):
     TARGET = auto()  # out of reach, past a limit, into an obstacle, or in need of a branch flip
     UNSUPPORTED = auto()  # this robot cannot do that kind of thing

@@ -34,15 +34,16 @@ def plan_each(planner: Planner, moves: Iterable[Move], start: Waypoint) -> Waypo
     return start
 
 
-def way_over(planner: Planner, target: Target, start: Waypoint, base: Vector, up: Vector) -> list[Move]:
-    """Straight if it can be. Or else any way that keeps half the lower end's height above the plane through `base`."""
+def way_over(planner: Planner, line: Line, start: Waypoint, base: Vector, up: Vector) -> list[Move]:
+    """The line, or else any way that keeps half the lower end's height above the plane through `base`."""
     try:
-        planner.plan(straight_to(target), start)
+        planner.plan(line, start)
     except Refused as refusal:
         if refusal.kind is not Refusal.TARGET:
             raise
     else:
-        return [straight_to(target)]
+        return [line]
+    (target,) = line.targets
     planner.plan(Rapid((target,)), start)  # its refusal is the one that says why the target is out of reach
     here = start.tips[target.limb].xyz
     lower_m = min(height_m(here, base, up), height_m(target.xyz, base, up))
@@ -58,7 +59,9 @@ def way_over(planner: Planner, target: Target, start: Waypoint, base: Vector, up
             if _lowest_m(planner, target.limb, top, plan, base, up) >= least_m:
                 plan_each(planner, after, plan.end)
                 return [*before, across, *after]
-    raise Refused(Refusal.TARGET, "this rapid cannot go straight, and any other way would dip to the work; split it up")
+    raise Refused(
+        Refusal.TARGET, "this travel cannot go straight, and any other way would dip to the work; split it up"
+    )
 
 
 def _lowest_m(planner: Planner, limb: int, start: Waypoint, plan: Plan, base: Vector, up: Vector) -> float:
