@@ -9,6 +9,7 @@ from collections import Counter, deque
 from dataclasses import dataclass
 from enum import Enum
 
+from tests.campaign.pumps import Pumps
 from tests.campaign.servos import PARK, PERIOD_S, SERVOS_HALT_S, Braking, Limits, require
 from tests.campaign.wheels import Wheels
 
@@ -16,18 +17,18 @@ PLANNER_TIMEOUT_TICKS = math.ceil(0.5 / PERIOD_S)
 LONG_LOOP_STALL_S, LONG_PLANNER_STALL_S = 1.0, 2.0
 CORNER_COUNTS = 2
 
-Kind = Enum("Kind", "MOVE JOG TRACK SPIN WAIT END ENABLE PARK BAD UNLOCK NUMBER QUERY NOISE")
+Kind = Enum("Kind", "MOVE JOG TRACK SPIN SWITCH WAIT END ENABLE PARK BAD UNLOCK NUMBER QUERY NOISE")
 Signal = Enum("Signal", "HOLD RESUME CANCEL RESET EMERGENCY LEAVE")
 Answer = Enum("Answer", "OK BUSY REFUSED RESEND")
 LIVE = {Kind.JOG, Kind.TRACK}
-PROGRAM = {Kind.MOVE, Kind.SPIN, Kind.WAIT, Kind.END, Kind.ENABLE, Kind.PARK, Kind.BAD}
+PROGRAM = {Kind.MOVE, Kind.SPIN, Kind.SWITCH, Kind.WAIT, Kind.END, Kind.ENABLE, Kind.PARK, Kind.BAD}
 
 
 @dataclass(eq=False)
 class Line:
     text: str
     kind: Kind
-    target: float | None = None  # in counts, or a wheel's percent
+    target: float | None = None  # in counts, a wheel's percent, or 1 for an output that is to be on
     number: int | None = None
     damaged: bool = False
     overtaken: bool = False  # by a stop
@@ -80,6 +81,7 @@ class Judge:
         self._braking = self._hold = self._release_due = None
         self._locked = self._away = self._moved = False
         self._unheard_ticks, self._held_lines, self._wheels = 0, [], Wheels()
+        self.pumps = Pumps()
 
     @property
     def tick(self):
@@ -115,6 +117,8 @@ class Judge:
     def _obey(self, signals):
         for signal in signals if self.moving else ():
             self.met[f"{signal.name.lower()} while moving"] += 1
+        for signal in signals if any(self.pumps.on) else ():
+            self.met[f"{signal.name.lower()} with an output on"] += 1
         for signal in signals if self._wheels.turning else ():
             self.met[f"{signal.name.lower()} while turning"] += 1
         jogging = any(line.kind is Kind.JOG for lines in self._allowed for line in lines)
@@ -177,6 +181,7 @@ class Judge:
         for job in self.jobs:
             job.stop()
         self._brake(line for lines in (*self._allowed, *self._wheels.lines, self._powers) for line in lines)
+        self._brake(self.pumps.all_lines())
         self._lift_holds()
         if self.moving:
             self._braking = self._braking or Braking(self.tick)
@@ -196,6 +201,7 @@ class Judge:
         self.jobs, self._allowed, self._powers = [Job(), Job(), Job()], [[], [], []], []
         self._braking = self._hold = self._release_due = None
         self._locked, self._moved, self._wheels = False, False, Wheels()
+        self.pumps = Pumps()
         self.observe(counts, SERVOS_HALT_S)
 
     # What they are told.
@@ -233,6 +239,8 @@ class Judge:
     def _accept(self, host, job, line):
         if line.kind is not Kind.PARK:
             self._allow(host, line)
+        if line.kind is Kind.SWITCH:
+            self.pumps.answered(host, line)
         if line.kind is Kind.MOVE:
             job.moves.append(line)
         elif line.kind in (Kind.WAIT, Kind.END, Kind.PARK):
@@ -247,6 +255,8 @@ class Judge:
         if line.kind in (Kind.ENABLE, Kind.PARK):
             self._powers.append(line)
             self._away &= line.text != "M17 P1"
+        elif line.kind is Kind.SWITCH:
+            self.pumps.allow(host, line)
         elif line.kind is Kind.SPIN:
             self._wheels.lines[host].append(line)
         elif line.target is not None:
@@ -294,6 +304,13 @@ class Judge:
         if self._unheard_ticks == PLANNER_TIMEOUT_TICKS and self.moving:
             self.stop()
             self.met["planner hung while moving"] += 1
+
+    def observe_pumps(self, levels):
+        """A line is set before its command is answered."""
+        for host, job in enumerate(self.jobs):
+            if job.waiting and (line := job.waiting[0]).kind is Kind.SWITCH and job.may_run(line):
+                self.pumps.allow(host, line)
+        self.pumps.observe(levels, self.tick)
 
     def observe_wheels(self, widths_us, gap_s):
         """After `observe`."""

@@ -15,6 +15,7 @@ from elastiq.hardware.buses import EmulatedBuses
 from elastiq.realtime.machine import Machine
 from elastiq.realtime.outputs import open_bank
 from elastiq.realtime.process import run_loop
+from elastiq.realtime.switches import open_lines
 from elastiq.service.processes import Child, open_descriptors
 from elastiq.service.state_folder import open_store
 from elastiq.transports.links import Links
@@ -120,7 +121,7 @@ def _run_planner(robot, planner, folder, serial, steps, loop_steps):
     bank = open_bank(robot, buses := EmulatedBuses(folder / "chips"))
     loop_needs, pid = open_descriptors() - {steps.connection.fileno()}, os.getpid()
     with open_store(robot, folder / "state", simulated=True) as store, open_inputs(robot, buses) as inputs:
-        machine = Machine(robot, bank, planner.touches, away_from_park=not store.parked)
+        machine = Machine(robot, bank, planner.touches, away_from_park=not store.parked, lines=open_lines(robot, buses))
         controller = Controller(robot, planner, machine, steps.clock, store, True, inputs)
         links = Links(controller, serial, folder / "socket")
         controller.lock = _SlowPlanning(links, steps)

@@ -15,7 +15,7 @@ from elastiq.control.virtual import warm_up
 from elastiq.hardware.buses import EmulatedBuses
 from elastiq.motion.planner import Planner
 from elastiq.robot.load import load_robot
-from tests.campaign import servos, wheels
+from tests.campaign import pumps, servos, wheels
 from tests.campaign.hosts import Host
 from tests.campaign.model import Judge, Kind, Line, Signal
 from tests.campaign.processes import Service, in_lockstep
@@ -38,7 +38,7 @@ def gantry(emergency, hold_through_crash, tables="", program=""):
     atexit.register(shutil.rmtree, folder := Path(tempfile.mkdtemp()))
     (folder / "programs").mkdir()
     (folder / "programs/job.gcode").write_text(program)
-    (folder / "gantry.toml").write_text(f"{text}{wheels.TABLES}[motion]\nsmoothing_s = 0.04\n{tables}")
+    (folder / "gantry.toml").write_text(f"{text}{wheels.TABLES}{pumps.TABLES}[motion]\nsmoothing_s = 0.04\n{tables}")
     robot = load_robot(folder / "gantry.toml")
     warm_up(robot, planner := Planner(robot))
     return robot, planner
@@ -136,6 +136,7 @@ class Shift:
 
     def _observe_wheels(self, gap_s):
         self.judge.observe_wheels(map(self._chip.pulse_us, wheels.CHANNELS), gap_s)
+        self.judge.observe_pumps([(self._folder / f"chips/gpio-{gpio}.level").read_bytes() for gpio in pumps.GPIOS])
 
     def _counts(self):
         widths_us = map(self._chip.pulse_us, range(3))
@@ -193,6 +194,9 @@ class Shift:
         self._begin(host, unlock)
         if rng.random() < spin_chance:
             self._send_spin(host)
+        if rng.random() < spin_chance:
+            on = int(rng.random() < 0.8)
+            host.script.append(Line(pumps.OFF_AND_ON[host.index][on], Kind.SWITCH, on))
         lines = [self._move(host, rng.choice([10, 90])) for _ in range(rng.choice([1, 1, 2, 2, 3, 3, 5, 5, 22]))]
         for chance, line in (
             (0.12, Line(rng.choice(BAD_LINES).format("XYZ"[host.index]), Kind.BAD)),
@@ -272,6 +276,7 @@ class Shift:
         self.diary.append((self.judge.tick, "kill", victim))
         self._met[f"{victim} killed while moving"] += self.judge.moving
         self._met["killed while turning"] += self.judge.turning
+        self._met["killed with an output on"] += any(self.judge.pumps.on)
         if victim == "loop":
             self._service.kill_loop()
             self._loop_wakes_at = math.inf

@@ -13,12 +13,14 @@ import pytest
 
 from elastiq.control.controller import Controller
 from elastiq.control.jobs import Job, Jobs
+from elastiq.control.tools import Tools
 from elastiq.gcode import numbering
 from elastiq.motion.trajectory import Trajectory
 from elastiq.realtime import machine, process
 from elastiq.realtime import mailbox as words
 from elastiq.realtime.continuous import Continuous
 from elastiq.realtime.machine import Machine
+from elastiq.realtime.switches import Switches
 from tests.campaign.runs import RUNS_A_SHIFT, STALLS_S, run_shift
 from tests.campaign.servos import Violation
 
@@ -38,7 +40,9 @@ ENOUGH = {
     **dict.fromkeys(["loop killed while moving", "planner killed while moving", "park accepted"], 10),
     **dict.fromkeys(["planner hung while moving", "job ended by a long stall of the planner"], 3),
     **{f"{signal} while turning": 20 for signal in ("hold", "reset", "emergency", "leave")},
-    **dict.fromkeys(["killed while turning", "stall while turning"], 3),
+    **{f"{signal} with an output on": 20 for signal in ("hold", "reset", "emergency", "leave")},
+    "switch accepted": 100,
+    **dict.fromkeys(["killed with an output on", "killed while turning", "stall while turning"], 3),
     **dict.fromkeys(["stop while enabling", "stale half line", "flood"], 3),
 }
 
@@ -91,6 +95,10 @@ def obey_any_epoch(self, read_mail=Machine._read_mail):
             self._obey(command)
 
 
+def switch_regardless(self, faults, heartbeat, update=Switches.update):
+    return update(self, self._words[0] >> 32, heartbeat)
+
+
 def turn_regardless(self, epoch, may_turn, update=Continuous.update):
     update(self, epoch, True)
 
@@ -109,6 +117,8 @@ BREAKS = {
         "braked|with no line",
     ),
     "a hold holds nothing": ([(Controller, "apply_hold", Controller.cancel_jog)], "on hold|with no line"),
+    "a stop leaves a pump on": ([(Tools, "make_safe", lambda self: None)], "an output was on"),
+    "a dead planner leaves a pump on": ([(Switches, "update", switch_regardless)], "an output was on"),
     "a wheel ignores a hold": ([(Continuous, "update", turn_regardless)], "a wheel turned"),
     "any checksum will do": ([(numbering, "checksum", lambda _: pytest.approx(0, abs=999))], "wrong about damage"),
     "a host's turn never comes": ([(Jobs, "is_next", lambda self, job: not job.absent)], "stuck"),
