@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 SENDERS := $(VENV)-senders
 PYTEST := $(BIN)/pytest --numprocesses auto --dist worksteal
 
-.PHONY: demo demos test test-checked senders test-systemd test-ros test-aarch64 lint campaign runs walks dialects rs274 mutants bench images clean
+.PHONY: demo demos test test-checked senders test-systemd test-ros test-aarch64 lint campaign runs walks dialects drawing rs274 mutants bench images clean
 
 demo: $(VENV)/.core
 	$(BIN)/elastiq demo
@@ -59,7 +59,16 @@ lint: $(VENV)/.with-lint $(VENV)/.with-view
 	$(BIN)/lint-imports
 
 # Everything long: random runs of the service, the comparison with LinuxCNC, and mutants. RUNS and PROGRAMS size it.
-campaign: runs walks dialects mutants demos
+campaign: runs walks dialects drawing mutants demos
+
+# vpype's own files and every other pen style, drawn in real time by two presets.
+drawing: $(VENV)/.with-test $(SENDERS)/.vpype
+	ELASTIQ_DRAWING=1 PATH="$$PATH:$(abspath $(SENDERS))/vpype/bin" $(BIN)/pytest -s tests/drawing -k installed
+
+$(SENDERS)/.vpype:
+	$(PYTHON) -m venv $(SENDERS)/vpype
+	$(SENDERS)/vpype/bin/pip install --quiet vpype==1.15.0 vpype-gcode==0.13.0
+	touch $@
 
 # Every preset with every method.
 demos: $(VENV)/.with-test

@@ -20,6 +20,7 @@ COMMANDS = {
     "send": "Stream a job to a running controller, or open a prompt.",
     "teach": "Jog the robot by keyboard, and save poses and frames by name.",
     "check": "Run a job offline: its duration, or the first bad line.",
+    "reach": "Show where the tool can work, and where to put a job.",
     "view": "Show and drive the robot in a browser.",
     "ros": "Run a ROS 2 node for the robot.",
     "release": "Turn every servo off at once.",
