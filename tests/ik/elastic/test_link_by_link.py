@@ -158,7 +158,7 @@ def test_takes_tens_of_sweeps_and_gives_up_within_fifty_times_as_many(relaxation
     solved_rows(ik, targets, share=0.995)
     mean = ik.solve_many(targets).sweeps.mean()
     assert mean < 60
-    targets[:, :3, 3] *= 1.3
+    targets[:, :3, 3] *= 0.3  # a target that is too far would be refused at a glance
     hopeless = targets[~solver(chain, "equilibrium").solve_many(targets).solved][:10]
     refused = ik.solve_many(hopeless)
     assert not refused.solved.any()
