@@ -88,7 +88,7 @@ def test_letting_go_stops_it_on_the_way(bench, host):
 
 
 def test_letting_go_during_the_search_moves_nothing_and_is_no_error(bench, host, monkeypatch):
-    plan, calls = bench.controller.planner.plan, []
+    plan, calls = bench.controller.planner.plan_quickly, []
 
     def let_go_once(*arguments):
         calls.append(arguments)
@@ -96,7 +96,7 @@ def test_letting_go_during_the_search_moves_nothing_and_is_no_error(bench, host,
             host.write(b"\x85")
         return plan(*arguments)
 
-    monkeypatch.setattr(bench.controller.planner, "plan", let_go_once)
+    monkeypatch.setattr(bench.controller.planner, "plan_quickly", let_go_once)
     assert host.ask("$J=G21G91 X10000 F3000") == ["ok"] and len(calls) > 3
     assert not bench.settle().any()
 

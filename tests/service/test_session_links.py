@@ -79,8 +79,8 @@ def test_reset_drops_waiting_lines_unanswered_and_restores_the_modes(bench, host
 
 @pytest.mark.parametrize(("line", "stop"), [("G1 X90 F600", b"\x18"), ("$J=X90 F600", b"\x85"), ("G102 X9", b"!")])
 def test_a_stop_that_comes_while_a_move_is_being_planned_stops_it(bench, host, line, stop, monkeypatch):
-    plan = bench.controller.planner.plan
-    monkeypatch.setattr(bench.controller.planner, "plan", lambda *move: (host.write(stop), plan(*move))[1])
+    plan = bench.controller.planner._follow  # which lines, jogs and streams all go through
+    monkeypatch.setattr(bench.controller.planner, "_follow", lambda *move: (host.write(stop), plan(*move))[1])
     host.ask(line)
     bench.settle()
     assert not bench.path.any()
