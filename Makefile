@@ -58,7 +58,7 @@ lint: $(VENV)/.with-lint $(VENV)/.with-view
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Everything long: random runs of the service, the comparison with LinuxCNC, and mutants. RUNS and PROGRAMS size it.
+# Everything long. RUNS, WALK_S and PROGRAMS size it.
 campaign: runs walks dialects drawing mutants demos
 
 # vpype's own files and every other pen style, drawn in real time by two presets.
