@@ -86,6 +86,18 @@ def quadruped_leg():
     )
 
 
+def insect_leg(skew=0.0):
+    """Its knee bends both ways, its foot can pass under the body, and its turret has no ends."""
+    return serial(
+        [
+            ((0.1, 0.05, 0), (0.2, 0, 1), Z, -np.inf, np.inf),
+            ((0.03, 0.01, 0), (skew, 0, 0), (0, -1, 0), -1.5, 1.5),
+            ((0.07, 0, 0.01), (0, 0, skew), Y, -2.6, 2.6),
+        ],
+        (0.12, 0, -0.02),
+    )
+
+
 def hobby_arm():
     """A turntable and three pitch joints, upright at zero."""
     bends = [((0, 0, height), ZERO, Y, -2.0, 2.0) for height in (0.04, 0.125, 0.125)]

@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 
 from elastiq import LinearLimit, Solver, Unreachable
+from elastiq.ik.polynomial.study import cross_validate
+from elastiq.ik.polynomial.task import Task
 from elastiq.kinematics.tree import Mimic
 from tests.ik import robots
 from tests.ik.robots import ZERO, X, Y, Z, are_answers, awkward_joints, random_joints, tip_poses
@@ -213,6 +215,7 @@ def test_the_polynomial_method_answers_alone_and_is_checked():
 
 def test_a_polynomial_that_misses_says_so():
     chain = robots.skewed(3)
-    solver = Solver(chain, "position", "polynomial", position_tolerance=1e-10)
+    crude = cross_validate(Task(chain), [2], samples=500)[0].model
+    solver = Solver(chain, "position", "polynomial", model=crude)
     with pytest.raises(Unreachable, match="polynomial misses the target by"):
         solver.solve(chain.forward([0.3, 0.2, 0.1]))

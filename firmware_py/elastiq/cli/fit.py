@@ -9,6 +9,7 @@ import typer
 from elastiq.cli.options import BaseLink, LimbName, PlotFile, RobotOrUrdf, TipLink
 from elastiq.cli.progress import progress_bar
 from elastiq.errors import InputError
+from elastiq.files import require_output
 from elastiq.pictures import require_picture, save_picture
 
 _SWEEP_DEGREE = 6
@@ -32,7 +33,8 @@ def command(
     recipe: Annotated[
         Recipe | None,
         typer.Option(
-            help="best (the default): the most accurate model. single: one cross-validated polynomial, which the "
+            help="best (the default): the quickest model that is good to 2 mm and 1 degree. "
+            "single: one cross-validated polynomial, which the "
             "options below imply. published: the same, with the article's inputs.",
             case_sensitive=False,
         ),
@@ -51,7 +53,7 @@ def command(
 ) -> None:
     """Fit a polynomial model of the inverse kinematics, report how far its tip misses, and save it."""
     from elastiq.cli.mechanism import open_mechanism
-    from elastiq.ik.polynomial.store import require_replaceable
+    from elastiq.ik.polynomial.store import SIGNATURE
 
     given = {"samples": samples, "folds": folds, "seed": seed}
     sampling = {name: value for name, value in given.items() if value is not None}
@@ -61,7 +63,7 @@ def command(
     recipe = recipe or (Recipe.SINGLE if tuned else Recipe.BEST)
     mechanism = open_mechanism(robot, limb, tip, base)
     output = output or Path(f"{mechanism.name}.model")
-    require_replaceable(output)
+    require_output(output, "model file", SIGNATURE, inputs=[robot])
     if plot:
         require_picture(plot)
 
@@ -89,6 +91,7 @@ def command(
         print(fit_report.trials_report(trials, best))
     if held_out.r2 < fit_report.MANY_ANSWERS_R2:
         print(fit_report.why_r2_is_low(recipe is Recipe.BEST))
+    print(fit_report.verdict(held_out))
     model.save(output)
     print(f"Saved {output}: {model.summary}.")
     if plot:

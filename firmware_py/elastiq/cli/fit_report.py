@@ -1,5 +1,6 @@
 """What `elastiq fit` prints. R2 never stands without the tip's error, since 0.999 can hide a miss of 9 mm."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from elastiq.ik.polynomial.study import Score, Trial, pooled
 
 MANY_ANSWERS_R2 = 0.95
-_HEADINGS = ("R2", "MSE rad2", "MAE rad", "tip mean mm", "p99 mm", "worst mm", "angle deg", "off limits")
+_HEADINGS = ("R2", "MSE rad2", "MAE rad", "tip mean mm", "p99 mm", "worst mm", "angle deg", "off limits", "solved")
 
 
 def score_table(scores: Mapping[str, Score]) -> str:
@@ -33,6 +34,17 @@ def trials_report(trials: Sequence[Trial], best: Trial) -> str:
     )
 
 
+def verdict(held_out: Score) -> str:
+    worst = f"{1000.0 * held_out.tip_errors_m.max():.3g} mm and {np.degrees(held_out.angle_errors_rad.max()):.3g} deg"
+    share = f"{_percent(held_out.solved)} of {len(held_out.targets):,} unseen targets"
+    return f"It solves {share} to 2 mm and 1 degree. The worst misses are {worst}."
+
+
+def _percent(share: float) -> str:
+    """Rounded down, so that 100 % means all."""
+    return f"{math.floor(share * 10_000 + 1e-6) / 10_000:.2%}"
+
+
 def why_r2_is_low(piecewise: bool) -> str:
     if piecewise:
         return (
@@ -45,4 +57,4 @@ def _cells(score: Score) -> tuple[str, ...]:
     tip_mm = 1000.0 * score.tip_errors_m
     errors = tip_mm.mean(), np.percentile(tip_mm, 99), tip_mm.max(), np.degrees(score.angle_errors_rad.mean())
     regression = f"{score.r2:.5f}", f"{score.mse:.5f}", f"{score.mae:.4f}"
-    return *regression, *(f"{error:.3f}" for error in errors), f"{score.outside_limits:.1%}"
+    return *regression, *(f"{error:.3f}" for error in errors), f"{score.outside_limits:.1%}", _percent(score.solved)

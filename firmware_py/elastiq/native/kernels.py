@@ -56,6 +56,10 @@ def scratch(struct: type[AnyStruct]) -> AnyStruct:
     return struct()
 
 
+def prefetch(table: Table[Any], index: int) -> None:
+    """Begin to bring an item into the cache, without waiting for it. The index may be out of range."""
+
+
 def new_array(values: Table[float], wanted: bool) -> Floats | None:
     """What an entry point returns to give Python a copy of `values`, or None. It takes a third of `numpy.empty`."""
     return np.array(values) if wanted else None

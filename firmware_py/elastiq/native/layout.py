@@ -99,7 +99,13 @@ def form_of(annotation: Any) -> Form:
     raise TypeError(f"Kernels have no type {annotation!r}. See elastiq/native/layout.py for those that they have.")
 
 
-_NUMBERS = {float: ctypes.c_double, int: ctypes.c_int64, bool: ctypes.c_bool, np.float32: ctypes.c_float}
+_NUMBERS = {
+    float: ctypes.c_double,
+    int: ctypes.c_int64,
+    bool: ctypes.c_bool,
+    np.float32: ctypes.c_float,
+    np.int8: ctypes.c_int8,
+}
 _POINTER_WORDS = {Kind.REF: 1, Kind.FUNCTION: 1, Kind.TABLE: 2, Kind.ROWS: 3}  # an address, then the shape
 
 

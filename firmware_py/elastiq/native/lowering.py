@@ -214,7 +214,22 @@ def _new_array(_: Any, values: Any, wanted: Any) -> Any:
     return signature, lambda context, builder, signature, arguments: array_or_none(builder, *arguments)
 
 
+def _prefetch(_: Any, table: Any, index: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        flag = ir.IntType(32)
+        hint = builder.module.declare_intrinsic(
+            "llvm.prefetch", [POINTER], ir.FunctionType(ir.VoidType(), [POINTER, *[flag] * 3])
+        )
+        size = WORD(ctypes.sizeof(c_type(table.item)))
+        address = builder.gep(builder.extract_value(values[0], 0), [builder.mul(values[1], size)])
+        builder.call(hint, [address, flag(0), flag(3), flag(1)])  # to read, into the nearest cache, as data
+        return context.get_dummy_value()
+
+    return types.none(table, types.int64), lower
+
+
 INTRINSICS: dict[Any, Any] = {
     kernels.scratch: extending.intrinsic(_scratch),
+    kernels.prefetch: extending.intrinsic(_prefetch),
     kernels.new_array: extending.intrinsic(_new_array),
 }

@@ -10,25 +10,13 @@ from elastiq import Chain, LinearLimit, PolynomialModel
 from elastiq.errors import InputError
 from elastiq.kinematics.tree import Tree
 from tests.ik import robots
-from tests.ik.robots import ZERO, X, Y, Z, pose_errors, random_joints, serial, tip_poses
+from tests.ik.robots import ZERO, X, Y, Z, insect_leg, pose_errors, random_joints, serial, tip_poses
 
 
 def long_leg():
     factors = {"j4": 1.9, "j5": 1.2, "tool": 1.5}
     joints = (replace(j, xyz=tuple(np.multiply(j.xyz, factors.get(j.name, 1)))) for j in robots.human_leg().joints)
     return Chain(Tree(tuple(joints)))
-
-
-def insect_leg(skew=0.0):
-    """Its knee bends both ways, its foot can pass under the body, and its turret has no ends."""
-    return serial(
-        [
-            ((0.1, 0.05, 0), (0.2, 0, 1), Z, -np.inf, np.inf),
-            ((0.03, 0.01, 0), (skew, 0, 0), (0, -1, 0), -1.5, 1.5),
-            ((0.07, 0, 0.01), (0, 0, skew), Y, -2.6, 2.6),
-        ],
-        (0.12, 0, -0.02),
-    )
 
 
 def scara():
@@ -48,8 +36,12 @@ def one_joint():
     return serial([(ZERO, ZERO, Z, -3, 3)], (0.1, 0, 0))
 
 
-@functools.cache
 def fitted(build, goal=None):
+    return fitted_once(build, goal)
+
+
+@functools.cache
+def fitted_once(build, goal):
     chain = build()
     return chain, PolynomialModel.fit(chain, goal)
 

@@ -56,6 +56,16 @@ def test_predictions_and_scores_match_scikit_learn(trial):
     assert score.outside_limits == pytest.approx(outside, abs=1e-3)
 
 
+def test_a_batch_gives_what_single_targets_do_and_names_one_that_is_not_valid(trial):
+    lower = cross_validate(Task(LEG, "position"), [4], samples=500)[0].model  # 35 terms, which four does not divide
+    poses = trial.folds[0].targets[:150].copy()
+    for model in trial.model, lower:
+        np.testing.assert_allclose(model.predict(poses), [model.predict(pose) for pose in poses], atol=1e-9)
+    poses[131, 0] = np.nan
+    with pytest.raises(InputError, match="Target 131"):
+        trial.model.predict(poses)
+
+
 def test_a_quaternion_and_its_negative_give_one_answer(trial):
     poses = trial.folds[0].targets
     assert poses[:, 3].min() < -0.1  # so forcing w >= 0 would tear these samples apart

@@ -5,7 +5,9 @@ import pytest
 
 from elastiq import LinearLimit, PolynomialModel
 from elastiq.errors import InputError
+from elastiq.files import require_output
 from elastiq.ik.polynomial import store
+from tests.ik.polynomial.format_1.write import CHAINS
 from tests.ik.robots import human_leg, linkage_arm, quadruped_leg, random_joints
 
 LEG = quadruped_leg()
@@ -25,11 +27,45 @@ def test_a_saved_model_predicts_the_same(saved):
     )
 
 
-@pytest.mark.parametrize(("name", "chain", "mean_m"), [("leg", LEG, 1e-9), ("turret", human_leg(), 0.02)])
-def test_files_of_format_1_still_work(name, chain, mean_m):
-    targets = chain.forward(random_joints(chain, 200))
-    reached = chain.forward(PolynomialModel.load(STORED / f"{name}.model", chain).predict(targets))
-    assert np.linalg.norm((reached - targets)[:, :3, 3], axis=1).mean() < mean_m
+@pytest.mark.parametrize("name", CHAINS)
+def test_files_that_the_release_wrote_predict_as_they_did(name, tmp_path):
+    chain, path = CHAINS[name](), STORED / f"{name}.model"
+    assert b'{"format": 1,' in path.read_bytes()
+    PolynomialModel.load(path, chain).save(tmp_path / "again.model")
+    q = random_joints(chain, 70)
+    with np.load(STORED / "answers.npz") as answers:
+        for model in PolynomialModel.load(path, chain), PolynomialModel.load(tmp_path / "again.model", chain):
+            (cold, warm), targets = answers[name], chain.forward(q)
+            np.testing.assert_allclose(model.predict(targets), cold, atol=1e-7)
+            now, miss_m, _ = model.predict(targets, q + 0.01, with_miss=True)
+            differs = ~np.isclose(now, warm, atol=1e-7).all(axis=1)  # beside a fold, a leg now keeps its branch
+            assert differs.sum() <= (name == "leg") and (miss_m[differs] < 1e-9).all()
+
+
+def test_a_model_of_cells_is_saved_whole_and_its_indices_are_checked(tmp_path):
+    chain, path = human_leg(), tmp_path / "leg.model"
+    model, targets = PolynomialModel.fit(chain), chain.forward(random_joints(chain, 50))
+    model.save(path)
+    np.testing.assert_array_equal(PolynomialModel.load(path, chain).predict(targets), model.predict(targets))
+    arrays = dict(store.load(path))
+    changes = [{name: arrays[name] + shift} for name in ("leaves", "bins", "features", "passes") for shift in (-9, 999)]
+    changes += [{name: array[:-1]} for name, array in arrays.items() if name not in ("sums", "mounts")]
+    changes += [{name: array.astype(np.float16)} for name, array in arrays.items()]
+    for change in changes:
+        store.save(path, chain.geometry_hash, arrays | change)
+        with pytest.raises(InputError, match="no model"):
+            PolynomialModel.load(path, chain)
+
+
+def test_a_model_may_be_replaced_however_short_it_was_cut(saved):
+    data = saved.read_bytes()
+    for length in *range(20), len(data):
+        saved.write_bytes(data[:length])
+        require_output(saved, "model file", store.SIGNATURE)
+    for other in b"Elastiq notes", b"E\n", b"Elastiq models\n":
+        saved.write_bytes(other)
+        with pytest.raises(InputError, match="not a model file"):
+            require_output(saved, "model file", store.SIGNATURE)
 
 
 def test_a_model_is_tied_to_its_geometry_and_goal(saved):
@@ -56,8 +92,8 @@ def test_a_later_format_and_mismatched_arrays_are_refused(saved, monkeypatch):
     store.save(saved, LEG.geometry_hash, arrays | {"weights": arrays["weights"][..., :2]})
     with pytest.raises(InputError, match="no model"):
         PolynomialModel.load(saved, LEG)
-    monkeypatch.setattr(store, "FORMAT", 0)
-    with pytest.raises(InputError, match="format 1"):
+    monkeypatch.setattr(store, "FORMAT", 1)
+    with pytest.raises(InputError, match="format 2"):
         PolynomialModel.load(saved, LEG)
 
 

@@ -1,4 +1,4 @@
-"""The compiled evaluator. It allocates nothing, and its work for a target has a fixed bound.
+"""The evaluator of whole polynomials: the published one, a leg's, and the patches that files of format 1 may hold.
 
 A model is one or more pieces, each a polynomial that is fitted to one branch:
 
@@ -12,9 +12,9 @@ import math
 
 from elastiq.ik.elastic.goals import miss_at_q
 from elastiq.ik.elastic.model import POSE, POSITION, Work
-from elastiq.ik.polynomial.inputs import LEG, TURRET, Inputs, about_centre, inputs_in, target_inputs
+from elastiq.ik.polynomial.inputs import LEG, TURRET, Inputs, about_centre, inputs_in, leg_branch, target_inputs
 from elastiq.ik.polynomial.monomials import expand
-from elastiq.ik.polynomial.parts import SHORTLIST, Evaluation, Model
+from elastiq.ik.polynomial.parts import NEARBY, SHORTLIST, Evaluation, Model
 from elastiq.kinematics.angles import wrapped
 from elastiq.kinematics.vectors import copy, weighted_sum
 from elastiq.native import Rows, Table, kernel
@@ -28,25 +28,53 @@ FOLLOW = 2  # the current joints, plus the change in the polynomial from their p
 
 
 @kernel()
-def estimate(model: Model, state: Evaluation, current: Table[float], mode: int) -> None:
+def estimate_by_pieces(model: Model, state: Evaluation, current: Table[float], mode: int) -> None:
     """Set `state.best` for the target in `state.work`. `current` holds the joints, or is empty."""
-    target = state.work.target
-    rotation = (1.0, 0.0, 0.0, 0.0) if model.encoding.goal == POSITION else target.rotation
-    turn, inputs = target_inputs(model.encoding, target.position, rotation)
+    turn, inputs = inputs_of(model, state.work)
     if mode == RAW:
         _evaluate_piece(model, state, 0, turn, inputs, state.best)
-    else:
+    elif not (
+        mode == CHOOSE and len(current) and len(model.leg_angles) and _keep_leg(model, state, turn, inputs, current)
+    ):
         _choose_piece(model, state, turn, inputs, current, mode == FOLLOW)
 
 
-@kernel()
-def _evaluate_piece(model: Model, state: Evaluation, piece: int, turn: float, inputs: Inputs, q: Table[float]) -> None:
+@kernel(inline=True)
+def inputs_of(model: Model, work: Work) -> tuple[float, Inputs]:
+    rotation = (1.0, 0.0, 0.0, 0.0) if model.encoding.goal == POSITION else work.target.rotation
+    return target_inputs(model.encoding, work.target.position, rotation)
+
+
+@kernel(inline=True)
+def set_variables(model: Model, piece: int, turn: float, inputs: Inputs, terms: Table[float]) -> float:
+    """Put a piece's variables in `terms`, from 1 on. Returns what to add to the first joint."""
     turn, x = about_centre(model.encoding, turn, inputs, inputs_in(model.centres[piece]))
-    terms = state.terms
     for variable in range(model.variables):
         p = model.projections[piece * model.variables + variable]
         point = p[0] * x[0] + p[1] * x[1] + p[2] * x[2] + p[3] * x[3]
         terms[1 + variable] = point + p[4] * x[4] + p[5] * x[5] + p[6] * x[6] + p[7] * x[7]
+    return turn
+
+
+@kernel(inline=True)
+def _keep_leg(model: Model, state: Evaluation, turn: float, inputs: Inputs, current: Table[float]) -> bool:
+    """Try a leg's piece for the branch that the current joints are on. True if its answer is exact, and nearby."""
+    angles, joints, work = model.leg_angles, model.joints, state.work
+    direction = angles[0][joints] + weighted_sum(angles[0], current, joints)
+    side, knee = leg_branch(model.encoding, direction, angles[1][joints] + weighted_sum(angles[1], current, joints))
+    for piece in range(len(model.centres)):
+        if model.centres[piece][2] == side and model.centres[piece][3] == knee:
+            _evaluate_piece(model, state, piece, turn, inputs, state.own)
+            movement = _place(model.ranges, state.own, state.own, current, False, work.q[:joints])
+            copy(work.q, state.best, joints)
+            return movement < NEARBY and _fault(model, work) < EXACT
+    return False
+
+
+@kernel()
+def _evaluate_piece(model: Model, state: Evaluation, piece: int, turn: float, inputs: Inputs, q: Table[float]) -> None:
+    terms = state.terms
+    turn = set_variables(model, piece, turn, inputs, terms)
     expand(terms, model.variables, model.encoding.degree)
     for joint in range(model.joints):
         q[joint] = weighted_sum(model.weights[piece * model.joints + joint], terms, model.weights.shape[1])

@@ -1,6 +1,6 @@
 """What a polynomial is given in place of the bare target. The straighter the map to the joints, the better the fit.
 
-Every kind of model sees eight inputs: a point (3), a root (1) and the goal's orientation (up to 4).
+Each of these kinds of model sees eight inputs: a point (3), a root (1) and the goal's orientation (up to 4).
 
 PUBLISHED  The tip's position and quaternion, as they are.
 ANCHORED   The point is the last joint's origin where the goal fixes it, which takes the tool's swing out.
@@ -18,8 +18,8 @@ import math
 import numpy as np
 
 from elastiq.arrays import Floats
-from elastiq.ik.elastic.model import AXIS, PITCH, POSE
-from elastiq.kinematics.angles import wrapped
+from elastiq.ik.elastic.model import AXIS, PITCH, POSE, POSITION
+from elastiq.kinematics.angles import half_angle, wrapped
 from elastiq.kinematics.quaternion import Quaternion, add, conjugate, dot, multiply, rotate, scale, subtract
 from elastiq.kinematics.tree import Vector
 from elastiq.native import Out, Rows, Struct, Table, entry, kernel
@@ -28,7 +28,7 @@ Inputs = tuple[float, float, float, float, float, float, float, float]
 INPUTS = 8
 
 # These numbers, and the goals', are stored in model files: add to them, and never change one.
-PUBLISHED, ANCHORED, TURRET, LEG = range(4)
+PUBLISHED, ANCHORED, TURRET, LEG, CELLS = range(5)  # the last uses none of these inputs: see `passes`
 
 # A model's `settings` array.
 KIND, GOAL, DEGREE = 0, 1, 2
@@ -95,7 +95,8 @@ def target_inputs(encoding: Encoding, point: Vector, orientation: Quaternion) ->
         if encoding.kind != ANCHORED:
             turn = math.atan2(point[1], point[0])
             point = math.sqrt(point[0] ** 2 + point[1] ** 2), 0.0, point[2]
-            orientation = multiply((math.cos(turn / 2), 0.0, 0.0, -math.sin(turn / 2)), orientation)
+            if goal != POSITION:
+                orientation = multiply((math.cos(turn / 2), 0.0, 0.0, -math.sin(turn / 2)), orientation)
     x, y, z = scale(point, encoding.per_metre)
     if goal == POSE:
         a, b, c, d = orientation
@@ -130,6 +131,15 @@ def _leg_inputs(encoding: Encoding, turn: float, inputs: Inputs, centre: Inputs)
     direction = math.atan2(up, out) - math.atan2(lower * sine, upper + lower * cosine)
     angles = wrapped(direction - centre[0]), wrapped(math.atan2(sine, cosine) - centre[1])
     return turn - math.atan2(offset, outward), (angles[0], angles[1], 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+
+
+@kernel(inline=True)
+def leg_branch(encoding: Encoding, direction: float, bend: float) -> tuple[float, float]:
+    """The side and the knee of a leg whose links have these angles."""
+    _, hip_out, _, upper, lower = encoding.leg
+    outward = hip_out + upper * (1.0 - 2.0 * half_angle(direction)[1] ** 2)
+    outward += lower * (1.0 - 2.0 * half_angle(direction + bend)[1] ** 2)
+    return math.copysign(1.0, outward), math.copysign(1.0, wrapped(bend))
 
 
 @kernel()

@@ -57,8 +57,8 @@ def find_leg(task: Task) -> Leg | None:
     return Leg(float(spans.sum(axis=0) @ side), hip, upper, lower, upper_turn, lower_turn)
 
 
-def fit_leg(task: Task, leg: Leg, degree: int) -> Parts:
-    settings = task.settings(LEG, degree)
+def fit_leg(task: Task, leg: Leg) -> Parts:
+    settings = task.settings(LEG, degree=1)
     settings[SIDE_OFFSET:SETTINGS] = leg.side_offset, leg.hip.real, leg.hip.imag, abs(leg.upper), abs(leg.lower)
     q = np.vstack([task.middle, task.sample(_SAMPLES, seed=0)])
     upper, lower = leg.upper * np.exp(1j * q @ leg.upper_turn), leg.lower * np.exp(1j * q @ leg.lower_turn)
@@ -68,7 +68,7 @@ def fit_leg(task: Task, leg: Leg, degree: int) -> Parts:
     turns, offsets = centred_inputs(settings, task.chain.poses(q), centres)
     q[:, 0] = gathered(q[:, 0] - turns)
     projection = np.eye(2, INPUTS) / math.pi
-    weights = Moments.of(offsets @ projection.T, q, degree).solve()
+    weights = Moments.of(offsets @ projection.T, q, degree=1).solve()
     branches, counts = np.unique(centres, axis=0, return_counts=True)
     branches = branches[np.argsort(-counts, kind="stable")]
     shared = (np.repeat([part], len(branches), axis=0) for part in (task.middle, projection, weights))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal, NamedTuple, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,30 +10,45 @@ from numpy.typing import ArrayLike
 from elastiq.arrays import Floats
 from elastiq.errors import InputError
 from elastiq.ik.limits import LinearLimit
-from elastiq.ik.polynomial import inputs, store
+from elastiq.ik.polynomial import blocks, inputs, store
 from elastiq.ik.polynomial.best import fit_best
 from elastiq.ik.polynomial.entries import WRONG_SHAPES, estimate_one, estimate_rows
 from elastiq.ik.polynomial.evaluate import CHOOSE, FOLLOW, RAW
-from elastiq.ik.polynomial.monomials import term_count
-from elastiq.ik.polynomial.parts import MAX_PIECES, MAX_TERMS, Parts, pack
+from elastiq.ik.polynomial.parts import CellParts, Parts, is_consistent, pack, share_solved
 from elastiq.ik.polynomial.task import Progress, Task
-from elastiq.ik.problem import GOALS
+from elastiq.ik.problem import GOALS, sample_joints
+from elastiq.ik.search.method import misses
 from elastiq.ik.targets import refusal
 from elastiq.kinematics.chain import Chain, as_floats
-from elastiq.kinematics.forward import DRIVER, MAX_MOVING_JOINTS
+from elastiq.kinematics.forward import tip_poses
 from elastiq.native import source_hash
+from elastiq.native.once import once
 
 _Z = (0.0, 0.0, 1.0)
+_TRIALS = 10_000
+
+
+class Prediction(NamedTuple):
+    q: Floats
+    miss_m: Floats  # for each target, by forward kinematics
+    miss_rad: Floats  # in the part of the orientation that the goal fixes
+
+
+class Accuracy(NamedTuple):
+    solved: float  # the share of targets that are met to 2 mm and 1 degree
+    worst_miss_m: float
+    worst_miss_rad: float
 
 
 class PolynomialModel:
     """Get one from `fit` or `load`. It never changes, and any number of threads may use it at once."""
 
-    def __init__(self, parts: Parts, geometry_hash: str) -> None:
+    def __init__(self, parts: Parts | CellParts, geometry_hash: str) -> None:
         self.parts, self.geometry_hash = parts, geometry_hash
         self.goal = next(name for name, goal in GOALS.items() if goal == parts.settings[inputs.GOAL])
         self.degree = int(parts.settings[inputs.DEGREE])
-        self.pieces, self._joints, self.terms = parts.weights.shape
+        weights = parts.guesses if isinstance(parts, CellParts) else parts.weights
+        self.pieces, self._joints, self.terms = len(weights), *weights.shape[-2:]
         self.packed, self._no_joints = pack(parts), np.empty((0, self._joints))
         self._mode = RAW if parts.settings[inputs.KIND] == inputs.PUBLISHED else CHOOSE
         self._estimate_one = estimate_one.bind(self.packed, self._mode)
@@ -47,7 +63,10 @@ class PolynomialModel:
         tool_axis: Sequence[float] | Floats = _Z,
         progress: Progress = lambda done: None,
     ) -> "PolynomialModel":
-        """The most accurate model for this chain. `goal` defaults to "position" for a leg of three, else "pose"."""
+        """The quickest model that is good to 2 mm and 1 degree on this chain.
+
+        `goal` defaults to "position" for a leg of three joints, and otherwise to "pose".
+        """
         return cls(fit_best(Task(chain, goal, limits, tool_axis), progress), chain.geometry_hash)
 
     @classmethod
@@ -62,13 +81,15 @@ class PolynomialModel:
         task = Task(chain, goal, limits, tool_axis)
         numbers = np.concatenate([task.lower, task.upper, task.sums.ravel(), task.tool_axis]).tolist()
         key = f"{source_hash(__name__)} {chain.geometry_hash} {task.goal} {numbers}"
-        return cls(Parts(**store.cached(key, lambda: fit_best(task, lambda done: None)._asdict())), chain.geometry_hash)
+        arrays = store.cached(key, lambda: fit_best(task, lambda done: None)._asdict())
+        return cls((CellParts if "guesses" in arrays else Parts)(**arrays), chain.geometry_hash)
 
     @classmethod
     def load(cls, path: str | Path, chain: Chain) -> "PolynomialModel":
         """Raises `InputError` if the file is damaged, or was fitted to other geometry than this chain's."""
         arrays = store.load(Path(path), chain.geometry_hash)
-        if set(arrays) != set(Parts._fields) or not _is_consistent(parts := Parts(**arrays)):
+        kind = CellParts if "guesses" in arrays else Parts
+        if set(arrays) != set(kind._fields) or not is_consistent(parts := kind(**arrays)):
             raise InputError(f"{path}: holds no model that this Elastiq can use. Make it again with `elastiq fit`.")
         return cls(parts, chain.geometry_hash)
 
@@ -78,12 +99,13 @@ class PolynomialModel:
     def __repr__(self) -> str:
         return f"<PolynomialModel for {self.goal}: {self.summary}>"
 
-    def __reduce__(self) -> tuple[type["PolynomialModel"], tuple[Parts, str]]:
+    def __reduce__(self) -> tuple[type["PolynomialModel"], tuple[Parts | CellParts, str]]:
         return type(self), (self.parts, self.geometry_hash)  # a copy must not take this one's pointers
 
     @property
     def summary(self) -> str:
-        return f"{self.pieces} piece{'s' * (self.pieces > 1)} of degree {self.degree}, {self.terms} terms a joint"
+        pieces = f"{self.pieces} piece{'s' * (self.pieces > 1)} of degree {self.degree}, {self.terms} terms a joint"
+        return f"{pieces}, and {self.parts.passes[0]} passes" if isinstance(self.parts, CellParts) else pieces
 
     def check_fits(self, chain: Chain, goal: str, tool_axis: Sequence[float] | Floats = _Z) -> None:
         if chain.geometry_hash != self.geometry_hash:
@@ -94,13 +116,34 @@ class PolynomialModel:
         if goal in ("axis", "pitch") and not np.allclose(fitted_axis * np.linalg.norm(tool_axis), tool_axis):
             raise InputError(f"The model was fitted for the tool axis {fitted_axis}. Fit it for {tool_axis}.")
 
-    def predict(self, targets: ArrayLike, current: ArrayLike | None = None) -> Floats:
-        """The estimated joints for one target, or a row for each of many. Nothing checks that they reach it.
+    @once
+    def accuracy(self) -> Accuracy:
+        """On 10,000 reachable targets that fitting never drew."""
+        q = sample_joints(self.packed.problem, _TRIALS)
+        targets = np.empty((len(q), 7))
+        tip_poses(np.asarray(self.packed.problem.mounts), q, targets)
+        _, miss_m, miss_rad = self.predict(targets, with_miss=True)
+        return Accuracy(share_solved(miss_m, miss_rad), float(miss_m.max()), float(miss_rad.max()))
+
+    @overload
+    def predict(
+        self, targets: ArrayLike, current: ArrayLike | None = None, with_miss: Literal[False] = False
+    ) -> Floats: ...
+    @overload
+    def predict(
+        self, targets: ArrayLike, current: ArrayLike | None = None, *, with_miss: Literal[True]
+    ) -> Prediction: ...
+    def predict(
+        self, targets: ArrayLike, current: ArrayLike | None = None, with_miss: bool = False
+    ) -> Floats | Prediction:
+        """The estimated joints for one target, or a row for each of many. They may miss it: `with_miss` says how far.
 
         A target is a 4x4, [x y z qw qx qy qz] or, for the position goal, [x y z]. Given `current` joints (one set, or
         a row for each target), the answer is the one that moves least from them.
         """
-        if current is None:  # one target, in the layout that the kernel reads, needs nothing else from Python
+        if (
+            current is None and not with_miss
+        ):  # one target, in the layout that the kernel reads, needs nothing else from Python
             try:
                 if (q := self._estimate_one(targets)) is not None:
                     return q
@@ -118,10 +161,17 @@ class PolynomialModel:
         count = len(rows)
         out = np.empty((count, self._joints))
         near, mode = (self._no_joints, self._mode) if current is None else (self._rows_of(current, count), CHOOSE)
-        if (done := self._estimate_rows(mode, rows, near, out)) < count:
+        if mode == RAW and count >= blocks.BLOCK:
+            done = blocks.raw_rows(self.packed, rows, np.zeros((self.terms + self._joints, blocks.BLOCK)), out)
+        else:
+            done = self._estimate_rows(mode, rows, near, out)
+        if done < count:
             target = rows[done].reshape(4, 4) if rows.shape[1] == 16 else rows[done]
             raise refusal(target, "The target" if len(shape) == 1 else f"Target {done}")
-        return out[0] if len(shape) == 1 else out.reshape(*shape[:-1], self._joints)
+        q = out.reshape(*shape[:-1], self._joints)
+        if not with_miss:
+            return q
+        return Prediction(q, *misses(self.packed.problem, rows, out).T.reshape(2, *shape[:-1]))
 
     def estimate(self, poses: Floats, near: Floats, out: Floats) -> int:
         """For the control loop: no allocation and no conversion. The arrays are C-contiguous float64 rows.
@@ -144,22 +194,3 @@ class PolynomialModel:
         if values.shape not in ((self._joints,), (count, self._joints)) or not (np.abs(values) < 1e6).all():
             raise InputError(f"The current joints must be {self._joints} finite values, or a row for each target.")
         return np.broadcast_to(values, (count, self._joints)).copy()
-
-
-def _is_consistent(parts: Parts) -> bool:
-    """Whether every index that the evaluator will use lies inside its array."""
-    settings, mounts, _, sums, _, _, projections, weights = parts
-    if [part.ndim for part in parts] != [1, 2, 2, 2, 2, 2, 3, 3] or any(part.dtype != np.float64 for part in parts):
-        return False
-    (pieces, joints, terms), variables, width = weights.shape, projections.shape[1], inputs.INPUTS
-    shapes = (inputs.SETTINGS,), (len(mounts), 10), (3, joints), (len(sums), joints + 2), (pieces, width)
-    return bool(
-        [part.shape for part in parts[:-1]] == [*shapes, (joints, pieces), (pieces, variables, width)]
-        and 0 < pieces <= MAX_PIECES
-        and 0 < joints < len(mounts) <= MAX_MOVING_JOINTS + 1
-        and settings[inputs.KIND] in range(inputs.LEG + 1)
-        and settings[inputs.GOAL] in GOALS.values()
-        and settings[inputs.DEGREE] in range(1, MAX_TERMS)
-        and term_count(variables, int(settings[inputs.DEGREE])) == terms <= MAX_TERMS
-        and np.isin(mounts[:, DRIVER], range(joints)).all()
-    )

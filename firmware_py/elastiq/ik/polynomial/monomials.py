@@ -17,6 +17,12 @@ def term_count(variables: int, degree: int) -> int:
 
 
 @kernel(inline=True)
+def _holding_first(monomials: int, degree: int, variables: int) -> int:
+    """How many of all the monomials of one degree hold the first variable."""
+    return int(monomials * degree / (degree + variables - 1) + 0.5)
+
+
+@kernel(inline=True)
 def expand(terms: Table[float], variables: int, degree: int) -> None:
     """Fill `terms` with every monomial, given the variables themselves in `terms[1 : variables + 1]`."""
     terms[0] = 1.0
@@ -28,8 +34,24 @@ def expand(terms: Table[float], variables: int, degree: int) -> None:
             for offset in range(run):
                 terms[target + offset] = value * terms[source + offset]
             target += run
-            # Of `run` monomials in m variables, the share below / (below + m - 1) holds the first of them.
-            source += int(run * below / (below + variables - variable - 1) + 0.5)
+            source += _holding_first(run, below, variables - variable)
+        first, end = end, target
+
+
+@kernel(inline=True)
+def expand_columns(terms: Rows[float], variables: int, degree: int) -> None:
+    """`expand`, for each column."""
+    for lane in range(terms.shape[1]):
+        terms[0][lane] = 1.0
+    first, end = 1, variables + 1
+    for below in range(1, degree):
+        source, target = first, end
+        for variable in range(variables):
+            for factor in range(source, end):
+                for lane in range(terms.shape[1]):
+                    terms[target][lane] = terms[variable + 1][lane] * terms[factor][lane]
+                target += 1
+            source += _holding_first(end - source, below, variables - variable)
         first, end = end, target
 
 

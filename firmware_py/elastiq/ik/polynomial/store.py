@@ -22,9 +22,11 @@ from elastiq.native.library import warn_of_unwritable
 
 Arrays = Mapping[str, NDArray[Any]]
 
-FORMAT = 1
+FORMAT = 2  # adds models of cells; files of format 1 are read as they are
 MAX_BYTES = 128 * 2**20
 _MAGIC = b"Elastiq model\n"
+# A file that was cut short, even within its magic line, is a model too, and `fit` may replace it.
+SIGNATURE = b"|".join([_MAGIC, *(_MAGIC[:length] + rb"\Z" for length in range(1, len(_MAGIC)))])
 _DIGEST_BYTES = 32
 _MEND = "Make it again with `elastiq fit`."
 
@@ -36,15 +38,6 @@ def save(path: Path, key: str, arrays: Arrays) -> None:
     header = json.dumps({"format": FORMAT, "key": key, "arrays": layout}).encode()
     body = b"".join([header, b"\n", *(array.tobytes() for array in stored.values())])
     write_atomically(path, _MAGIC + hashlib.sha256(body).digest() + body)
-
-
-def require_replaceable(path: Path) -> None:
-    """Refuse to lose a file that is not a model, as a slip in a path would."""
-    with contextlib.suppress(OSError):
-        if path.is_file():
-            with path.open("rb") as file:
-                if not _MAGIC.startswith(file.read(len(_MAGIC))):
-                    raise InputError(f"{path}: exists, and is not a model file. Save the model under another name.")
 
 
 def load(path: Path, key: str | None = None) -> Arrays:
@@ -59,11 +52,12 @@ def load(path: Path, key: str | None = None) -> Arrays:
         offset = data.index(b"\n", start) + 1
         header = json.loads(data[start:offset])
         version, stored_key = header["format"], header["key"]
-        arrays = _unpack(data, offset, header["arrays"]) if version == FORMAT else {}
+        is_known = version in range(1, FORMAT + 1)
+        arrays = _unpack(data, offset, header["arrays"]) if is_known else {}
     except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError) as error:
         raise InputError(f"{path}: damaged: its header does not describe its contents. {_MEND}") from error
-    if version != FORMAT:
-        raise InputError(f"{path}: has format {version}, and this Elastiq reads format {FORMAT}. Upgrade Elastiq.")
+    if not is_known:
+        raise InputError(f"{path}: has format {version}, and this Elastiq reads up to {FORMAT}. Upgrade Elastiq.")
     if key is not None and stored_key != key:
         raise InputError(f"{path}: was fitted to another robot, or before its geometry or limits changed. {_MEND}")
     return arrays

@@ -9,11 +9,10 @@ from elastiq.arrays import Floats
 from elastiq.errors import InputError
 from elastiq.ik.polynomial.inputs import PUBLISHED
 from elastiq.ik.polynomial.model import PolynomialModel
-from elastiq.ik.polynomial.parts import MAX_TERMS
+from elastiq.ik.polynomial.parts import MAX_TERMS, share_solved
 from elastiq.ik.polynomial.regression import Moments
 from elastiq.ik.polynomial.task import Progress, Task
 from elastiq.ik.polynomial.whole import Samples
-from elastiq.ik.search.method import misses
 
 MAX_SAMPLES = 1_000_000
 MAX_DEGREE = 20
@@ -30,6 +29,11 @@ class Score:
     targets: Floats  # rows of [x y z qw qx qy qz]
     tip_errors_m: Floats
     angle_errors_rad: Floats
+
+    @property
+    def solved(self) -> float:
+        """The share of answers within 2 mm and 1 degree."""
+        return share_solved(self.tip_errors_m, self.angle_errors_rad)
 
 
 @dataclass(frozen=True)
@@ -48,10 +52,9 @@ class Trial:
 def score(model: PolynomialModel, task: Task, q: Floats, current: Floats | None = None) -> Score:
     """Judge the model on the poses that the joint values `q` give."""
     targets = task.chain.poses(q)
-    answers = model.predict(targets, current)
+    answers, distances, angles = model.predict(targets, current, with_miss=True)
     errors, spread = answers - q, q.var(axis=0)
     r2 = np.mean(1.0 - (errors**2).mean(axis=0) / np.maximum(spread, 1e-18))
-    distances, angles = misses(model.packed.problem, targets, answers).T
     outside = 1.0 - task.allows(answers).mean()
     return Score(
         float(r2), float(np.mean(errors**2)), float(np.abs(errors).mean()), outside, targets, distances, angles
@@ -67,9 +70,8 @@ def pooled(scores: Sequence[Score]) -> Score:
 
 def fresh_scores(model: PolynomialModel, task: Task, samples: int = 10_000) -> tuple[Score, Score]:
     """On samples that fitting never drew: from the target alone, and given joints within about 0.02 rad as well."""
-    q = task.sample(samples, seed=100)
-    nudges = np.random.default_rng(0).uniform(-0.02, 0.02, q.shape) * np.where(task.slides, 1.0 / task.per_metre, 1.0)
-    return score(model, task, q), score(model, task, q, np.clip(q + nudges, task.lower, task.upper))
+    q, nearby = task.trials(samples, seed=100)
+    return score(model, task, q), score(model, task, q, nearby)
 
 
 def cross_validate(

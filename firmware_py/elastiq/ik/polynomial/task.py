@@ -20,6 +20,7 @@ from elastiq.kinematics.forward import DRIVER, MULTIPLIER, SLIDES
 Progress = Callable[[float], None]  # told the fraction done
 
 _MOST_SAMPLES = 200_000
+_NEARBY_RAD = 0.02
 
 
 class Task:
@@ -37,7 +38,7 @@ class Task:
             raise InputError(f"The tool axis {tool_axis} must be a direction, such as (0, 0, 1).")
         self.chain, self.goal = chain, goal
         self.tool_axis = np.array(tool_axis, np.float64) / math.hypot(*tool_axis)
-        problem = pack_problem(chain, GOALS[goal], limits, 1e-5, 1e-5, self.tool_axis)
+        self.problem = problem = pack_problem(chain, GOALS[goal], limits, 1e-5, 1e-5, self.tool_axis)
         joints, sums = np.asarray(problem.joints), np.asarray(problem.sums)
         self.lower, self.upper, self.middle = joints["lower"], joints["upper"], joints["middle"]
         self.half_range, self.periodic = joints["span"] / 2.0, np.isfinite(joints["dead_zone"])
@@ -79,6 +80,11 @@ class Task:
             if drawn >= max(_MOST_SAMPLES, 4 * count):
                 raise InputError("The limits on sums of joints leave almost no room to move. Check their bounds.")
             drawn *= 2
+
+    def trials(self, count: int, seed: int) -> tuple[Floats, Floats]:
+        """Samples, and for each some joints within about 0.02 rad."""
+        q, reach = self.sample(count, seed), _NEARBY_RAD * np.where(self.slides, 1.0 / self.per_metre, 1.0)
+        return q, np.clip(q + np.random.default_rng(0).uniform(-reach, reach, q.shape), self.lower, self.upper)
 
     def settings(self, kind: int, degree: int) -> Floats:
         tool = self.chain.link_frames[-1]

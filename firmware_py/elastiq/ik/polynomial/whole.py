@@ -6,12 +6,9 @@ from elastiq.arrays import Floats
 from elastiq.ik.polynomial.inputs import INPUTS, PUBLISHED, TURRET, centred_inputs
 from elastiq.ik.polynomial.monomials import term_count
 from elastiq.ik.polynomial.parts import Parts
-from elastiq.ik.polynomial.regression import Moments, standard_scaling
+from elastiq.ik.polynomial.regression import standard_scaling
 from elastiq.ik.polynomial.task import Task
 from elastiq.kinematics.angles import wrapped_all
-
-_SAMPLES = 6000
-_MOST_TERMS = 800
 
 
 class Samples:
@@ -36,13 +33,6 @@ class Samples:
     def parts(self, degree: int, weights: Floats) -> Parts:
         settings, posture = self.task.settings(self.kind, degree), self.task.middle
         return self.task.parts(settings, self.centre[None], posture[None], self.projection[None], weights[None])
-
-
-def fit_whole(task: Task) -> Parts:
-    """With the best inputs, at the highest degree that fits in a fraction of a second."""
-    data = Samples(task, task.best_kind, task.sample(_SAMPLES, seed=0))
-    degree = max(degree for degree in range(1, 10) if data.terms(degree) <= _MOST_TERMS)
-    return data.parts(degree, Moments.of(data.variables, data.outputs, degree).solve())
 
 
 def gathered(angles: Floats) -> Floats:

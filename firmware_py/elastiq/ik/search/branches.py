@@ -213,6 +213,17 @@ def singular_distance(problem: Problem, work: Work, away: Table[float]) -> float
     return distance
 
 
+@kernel(inline=True)
+def take_start(problem: Problem, work: Work, start: Table[float]) -> float:
+    """Set `start` to `work.q`, within the ranges. Returns how near a singularity it may be and count as on it."""
+    margin = _ON_IT
+    for j in range(len(problem.joints)):
+        start[j] = within_range(problem, j, work.q[j], False)
+        if start[j] == problem.joints[j].lower or start[j] == problem.joints[j].upper:
+            margin = SINGULAR  # a knee's limit is meant to be where it is straight, whatever the file's rounding
+    return margin
+
+
 @kernel()
 def find_mirror(problem: Problem, work: Work, start: Table[float]) -> bool:
     """Replace `work.answer` by one on the start's branch that is not much further from it, if there is one.
@@ -234,11 +245,8 @@ def find_mirror(problem: Problem, work: Work, start: Table[float]) -> bool:
 @kernel()
 def track(problem: Problem, work: Work) -> bool:
     """Relax from `work.q` to an answer on its branch."""
-    count, start, margin = len(problem.joints), scratch(Numbers).values, _ON_IT
-    for j in range(count):
-        start[j] = within_range(problem, j, work.q[j], False)
-        if start[j] == problem.joints[j].lower or start[j] == problem.joints[j].upper:
-            margin = SINGULAR  # a knee's limit is meant to be where it is straight, whatever the file's rounding
+    start = scratch(Numbers).values
+    margin = take_start(problem, work, start)
     if not relax(problem, work, problem.tracking):
         return False
     if not crosses_singularity(problem, work, start, 0.0):

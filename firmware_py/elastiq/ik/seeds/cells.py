@@ -1,11 +1,12 @@
-"""The hybrid's first guesses: target space is cut into cells, and each has a few polynomials, one for each branch.
+"""First guesses: target space is cut into cells, and each has a few polynomials, one for each branch.
 
 One polynomial over the whole workspace averages an arm's branches and suits none. Within a small cell, and on one
 branch, the joints are a smooth function of the target, and degree 1 is enough to put the elastic solver one or two
-sweeps from the answer.
+sweeps from the answer. The polynomial method grows a deeper tree of the same cells.
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,7 @@ from elastiq.ik.elastic.model import FEATURES, PITCH, POSE, Problem, Split
 from elastiq.ik.polynomial import store
 from elastiq.ik.problem import GOAL_DIMENSIONS, sample_joints
 from elastiq.ik.search.entries import describe_rows
-from elastiq.ik.search.method import relax_each
+from elastiq.ik.search.method import Solutions, relax_each
 from elastiq.ik.seeds.guesses import AZIMUTH, TWIST
 from elastiq.kinematics.angles import wrapped_all
 from elastiq.kinematics.chain import Chain
@@ -30,8 +31,11 @@ CANDIDATES = 16  # samples of each cell that are tried as the seed of a branch
 DEPTHS = (1, 4, 7, 8, 9, 9, 9)  # by the dimensions that the cells must cover
 
 _CELLS_AT_ONCE = 64  # bounds the memory of a fit
+_MOST_AT_ONCE = 2**15  # samples, for the same reason
 _NEXT_BRANCH_SWEEPS = 6.0  # what it costs to go on to another branch
 _RIDGE = 1e-3
+
+Trace = Callable[[Problem, Floats, Floats], Solutions]  # solves each target from its own start
 
 
 def with_cells(problem: Problem, chain: Chain) -> Problem:
@@ -39,36 +43,76 @@ def with_cells(problem: Problem, chain: Chain) -> Problem:
     numbers = [problem.goal, problem.tool_axis, problem.per_metre, chain.mounts, problem.joints, problem.sums]
     identity = digest(*(np.asarray(each).tobytes() for each in numbers)).hex()
     arrays = store.cached(f"cells {source_hash(__name__)} {identity}", lambda: _fit(problem, chain))
-    splits = np.zeros(len(arrays["features"]), dtype_of(Split))
-    splits["feature"], splits["threshold"] = arrays["features"], arrays["thresholds"]
-    depth = len(splits).bit_length() - 1
-    fitted = {"twist_zero": arrays["twist_zero"], "coefficients": arrays["coefficients"].reshape(-1, 1 + FEATURES)}
-    return problem.replace(depth=depth, splits=splits, branches=BRANCHES, **fitted)
+    return with_tree(problem, **arrays)
+
+
+def with_tree(
+    problem: Problem, features: Ints, thresholds: Floats, twist_zero: Floats, coefficients: NDArray[np.float32]
+) -> Problem:
+    """The problem with these splits, in heap order, and coefficients [cell, branch, joint, term]."""
+    splits = np.zeros(len(features), dtype_of(Split))
+    splits["feature"], splits["threshold"] = features, thresholds
+    fitted = {"twist_zero": twist_zero, "coefficients": coefficients.reshape(-1, 1 + FEATURES)}
+    return problem.replace(depth=len(splits).bit_length() - 1, splits=splits, branches=coefficients.shape[1], **fitted)
 
 
 def _fit(problem: Problem, chain: Chain) -> store.Arrays:
     tolerance = 1e-5  # not the solver's own, so that one fit serves all tolerances
     problem = problem.replace(contacts=[], position_tolerance=tolerance, angle_tolerance=tolerance)
-    spins = _spins(problem, chain)
-    dimensions = min(len(chain.joint_names), GOAL_DIMENSIONS[problem.goal]) - int(spins.sum())
-    depth = max(DEPTHS[max(dimensions, 0)] - len(chain.mounts) // 11, 1)  # a long chain's sweeps take longer
-    q = sample_joints(problem, SAMPLES_PER_CELL << depth)
-    poses, x = chain.poses(q), np.empty((len(q), FEATURES))
-    describe_rows(problem, poses, x)
-    # A twist has no meaning about its own zero direction, so take the one that the last axis keeps furthest from.
-    twist_zero = np.linalg.eigh(x[:, 2:AZIMUTH].T @ x[:, 2:AZIMUTH]).eigenvectors[:, 0]
-    problem = problem.replace(twist_zero=twist_zero)
-    describe_rows(problem, poses, x)
-    features, thresholds, members = _split(x * ~spins.any(axis=0), depth)
-    coefficients = [
-        _fit_branches(problem, spins, q[some], poses[some], x[some])
-        for some in np.array_split(members, math.ceil(len(members) / _CELLS_AT_ONCE))
-    ]
-    tree = {"features": features, "thresholds": thresholds}
-    return tree | {"twist_zero": twist_zero, "coefficients": np.concatenate(coefficients)}
+    spins = find_spins(problem, chain)
+    depth = max(DEPTHS[dimensions(problem, spins)] - len(chain.mounts) // 11, 1)  # a long chain's sweeps take longer
+    survey = Survey(problem, chain, spins, SAMPLES_PER_CELL << depth)
+    members = np.arange(len(survey.q))[None]
+    features, thresholds = [np.zeros(1, np.int64)], [np.zeros(1)]  # heap order leaves node 0 unused
+    for _ in range(depth):
+        widest, medians, members = survey.halve(members)
+        features.append(widest)
+        thresholds.append(medians)
+    coefficients = survey.fit(members, BRANCHES, lambda freed, *rows: relax_each(freed, freed.exploring, *rows))
+    tree = {"features": np.concatenate(features), "thresholds": np.concatenate(thresholds)}
+    return tree | {"twist_zero": survey.twist_zero, "coefficients": coefficients}
 
 
-def _spins(problem: Problem, chain: Chain) -> Floats:
+def dimensions(problem: Problem, spins: Floats) -> int:
+    """How many the cells must cover."""
+    return max(min(len(spins), GOAL_DIMENSIONS[problem.goal]) - int(spins.sum()), 0)
+
+
+class Survey:
+    """Samples of joint space with their targets' features, to cut cells from. `members` is [cell, sample]: indices."""
+
+    def __init__(self, problem: Problem, chain: Chain, spins: Floats, count: int) -> None:
+        self.chain, self.spins, self.q = chain, spins, sample_joints(problem, count)
+        axes = self._describe(problem, self.q[:_MOST_AT_ONCE])[:, 2:AZIMUTH]
+        # A twist has no meaning about its own zero direction, so take the one that the last axis keeps furthest from.
+        self.twist_zero = np.linalg.eigh(axes.T @ axes).eigenvectors[:, 0]
+        self.problem, self.x = problem.replace(twist_zero=self.twist_zero), np.empty((count, FEATURES))
+        for start in range(0, count, _MOST_AT_ONCE):
+            self.x[start : start + _MOST_AT_ONCE] = self._describe(self.problem, self.q[start : start + _MOST_AT_ONCE])
+
+    def halve(self, members: Ints) -> tuple[Ints, Floats, Ints]:
+        """Cut each cell across its widest feature. Returns those features, the thresholds, and the halves' members."""
+        some = members[:, :: max(members.size // _MOST_AT_ONCE, 1)]
+        widest = (self.x[some].var(axis=1) * ~self.spins.any(axis=0)).argmax(axis=1)
+        values = self.x[members, widest[:, None]]
+        halves = np.take_along_axis(members, values.argsort(axis=1), axis=1).reshape(2 * len(members), -1)
+        return widest, np.median(values, axis=1), halves
+
+    def fit(self, members: Ints, branches: int, trace: Trace) -> NDArray[np.float32]:
+        """Coefficients [cell, branch, joint, term], for the branches on which `trace` does best."""
+        fitted = []
+        for some in np.array_split(members, math.ceil(len(members) / _CELLS_AT_ONCE)):
+            q, poses = self.q[some], self.chain.poses(self.q[some.ravel()]).reshape(*some.shape, 7)
+            fitted.append(_fit_branches(self.problem, self.spins, q, poses, self.x[some], branches, trace))
+        return np.concatenate(fitted)
+
+    def _describe(self, problem: Problem, q: Floats) -> Floats:
+        x = np.empty((len(q), FEATURES))
+        describe_rows(problem, self.chain.poses(q), x)
+        return x
+
+
+def find_spins(problem: Problem, chain: Chain) -> Floats:
     """[joint, feature]: 1 where a joint turns exactly as the feature does, so that no cell need be spent on either."""
     mounts, goal = chain.mounts[:-1], problem.goal
     upright = abs(rotation_from_quaternion(mounts[0, 3:7])[2, 2]) > 0.9999
@@ -80,20 +124,9 @@ def _spins(problem: Problem, chain: Chain) -> Floats:
     return spins
 
 
-def _split(x: Floats, depth: int) -> tuple[Ints, Floats, Ints]:
-    """Halve each cell across its widest feature, `depth` times. Returns the tree, and the samples of each leaf."""
-    members = np.arange(len(x))[None]
-    features, thresholds = [np.zeros(1, np.int64)], [np.zeros(1)]  # heap order leaves node 0 unused
-    for _ in range(depth):
-        widest = x[members].var(axis=1).argmax(axis=1)
-        values = x[members, widest[:, None]]
-        features.append(widest)
-        thresholds.append(np.median(values, axis=1))
-        members = np.take_along_axis(members, values.argsort(axis=1), axis=1).reshape(2 * len(members), -1)
-    return np.concatenate(features), np.concatenate(thresholds), members
-
-
-def _fit_branches(problem: Problem, spins: Floats, q: Floats, poses: Floats, x: Floats) -> NDArray[np.float32]:
+def _fit_branches(
+    problem: Problem, spins: Floats, q: Floats, poses: Floats, x: Floats, branches: int, trace: Trace
+) -> NDArray[np.float32]:
     """Coefficients for some cells, from their samples [cell, sample, ...].
 
     The candidate that spends the fewest sweeps on its cell comes first. Each later one is the best for the samples
@@ -102,33 +135,33 @@ def _fit_branches(problem: Problem, spins: Floats, q: Floats, poses: Floats, x: 
     cells, samples, joints = q.shape
     ranges, spun = np.asarray(problem.joints), x @ spins.T
     seeds = (q - spun)[:, :: samples // CANDIDATES, None]
-    answers, sweeps, solved = _trace(problem, spins, seeds + spun[:, None], poses)
-    inside = (np.abs(_within_a_turn(answers - ranges["middle"], ranges)) <= ranges["span"] / 2.0 + 1e-9).all(axis=3)
+    answers, sweeps, solved = _trace(problem, spins, seeds + spun[:, None], poses, trace)
+    inside = (np.abs(within_a_turn(answers - ranges["middle"], ranges)) <= ranges["span"] / 2.0 + 1e-9).all(axis=3)
     # A branch that lies outside the limits for a target is passed over without a sweep.
     costs = np.where(solved & ~inside, 0.0, sweeps) + _NEXT_BRANCH_SWEEPS * ~(solved & inside)
-    coefficients = np.empty((cells, BRANCHES, joints, 1 + FEATURES), np.float32)
+    coefficients = np.empty((cells, branches, joints, 1 + FEATURES), np.float32)
     need, taken, cell = np.ones((cells, samples)), np.zeros((cells, CANDIDATES), bool), np.arange(cells)
-    for branch in range(BRANCHES):
+    for branch in range(branches):
         best = np.where(taken, np.inf, np.einsum("cks,cs->ck", costs, need)).argmin(axis=1)
         taken[cell, best] = True
         need *= np.where((solved & inside)[cell, best], 0.05, 1.0)
         seed = seeds[cell, best]
-        offsets = seed - ranges["middle"] + _within_a_turn(answers[cell, best] - spun - seed, ranges)
+        offsets = seed - ranges["middle"] + within_a_turn(answers[cell, best] - spun - seed, ranges)
         weights = solved[cell, best] / sweeps[cell, best].clip(3.0) ** 2 + 1e-9
         coefficients[:, branch] = _regress(x * ~spins.any(axis=0), offsets, weights)
     coefficients[..., 1:] += spins
     return coefficients
 
 
-def _trace(problem: Problem, spins: Floats, starts: Floats, poses: Floats) -> tuple[Floats, Floats, NDArray[np.bool_]]:
-    """Relax each candidate onto every sample of its cell, which traces its branch. Spinning joints have no limits."""
+def _trace(
+    problem: Problem, spins: Floats, starts: Floats, poses: Floats, trace: Trace
+) -> tuple[Floats, Floats, NDArray[np.bool_]]:
+    """Take each candidate to every sample of its cell, which traces its branch. Spinning joints have no limits."""
     cells, candidates, samples, joints = starts.shape
     ranges, free = np.asarray(problem.joints).copy(), spins.any(axis=1)
     ranges["lower"][free], ranges["upper"][free] = -math.inf, math.inf
     targets = np.repeat(poses[:, None], candidates, axis=1).reshape(-1, 7)
-    q, solved, sweeps = relax_each(
-        problem.replace(joints=ranges), problem.exploring, targets, starts.reshape(-1, joints)
-    )
+    q, solved, sweeps = trace(problem.replace(joints=ranges), targets, starts.reshape(-1, joints))
     return (
         q.reshape(cells, -1, samples, joints),
         sweeps.reshape(cells, -1, samples).astype(float) + 1.0,
@@ -136,7 +169,7 @@ def _trace(problem: Problem, spins: Floats, starts: Floats, poses: Floats) -> tu
     )
 
 
-def _within_a_turn(angles: Floats, ranges: NDArray[np.void]) -> Floats:
+def within_a_turn(angles: Floats, ranges: NDArray[np.void]) -> Floats:
     return np.where(np.isfinite(ranges["dead_zone"]), wrapped_all(angles), angles)
 
 

@@ -8,9 +8,11 @@ from elastiq.ik.elastic.constraints import within_range
 from elastiq.ik.elastic.model import PITCH, POSE, POSITION, Problem, Work
 from elastiq.kinematics.angles import wrapped
 from elastiq.kinematics.quaternion import add, conjugate, dot, multiply, rotate, subtract, to_rows
-from elastiq.native import kernel
+from elastiq.native import Table, kernel
 
 AZIMUTH, TWIST = 5, 6  # the last two features
+
+_ON_AXIS_M = 1e-12  # a point that stays this near the first axis, as a gimbal's does, has the azimuth 0
 
 
 @kernel(inline=True)
@@ -42,7 +44,7 @@ def describe_target(problem: Problem, work: Work) -> None:
     elif problem.goal != POSITION:
         axis = rotate(to_shoulder, target.axis)
     radius = math.sqrt(position[0] * position[0] + position[1] * position[1])
-    cos, sin = position[0] / (radius + 1e-300), position[1] / (radius + 1e-300)
+    cos, sin = (position[0] + _ON_AXIS_M) / (radius + _ON_AXIS_M), position[1] / (radius + _ON_AXIS_M)
     features = work.features
     features[0], features[1] = radius * problem.per_metre, position[2] * problem.per_metre
     features[2], features[3], features[4] = cos * axis[0] + sin * axis[1], cos * axis[1] - sin * axis[0], axis[2]
@@ -70,15 +72,19 @@ def find_cell(problem: Problem, work: Work) -> int:
 
 
 @kernel(inline=True)
+def linear(c: Table[np.float32], x: Table[float]) -> float:
+    """A polynomial of degree 1 in the features."""
+    first = float(c[0] + c[1] * x[0] + c[2] * x[1] + c[3] * x[2] + c[4] * x[3])
+    return first + float(c[5] * x[4] + c[6] * x[5] + c[7] * x[6])
+
+
+@kernel(inline=True)
 def predict(problem: Problem, work: Work, cell: int, branch: int) -> float:
     """Set `work.q` from one of a cell's polynomials. Returns how far that is past a limit, or 0."""
-    x = work.features
     first = (cell * problem.branches + branch) * len(problem.joints)
     worst = 0.0
     for j in range(len(problem.joints)):
-        c, joint = problem.coefficients[first + j], problem.joints[j]
-        offset = float(c[0] + c[1] * x[0] + c[2] * x[1] + c[3] * x[2] + c[4] * x[3])
-        offset += float(c[5] * x[4] + c[6] * x[5] + c[7] * x[6])
+        offset, joint = linear(problem.coefficients[first + j], work.features), problem.joints[j]
         if joint.dead_zone < math.inf:
             offset = wrapped(offset)
         work.q[j] = joint.middle + offset
