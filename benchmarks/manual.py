@@ -5,7 +5,7 @@ from pathlib import Path
 
 from benchmarks.report import RESULTS, load
 
-PAGES = [Path(__file__).parent.parent / "docs" / name for name in ("benchmarks.md", "elastic.md")]
+PAGES = [Path(__file__).parent.parent / "docs" / name for name in ("benchmarks.md", "elastic.md", "polynomial.md")]
 BLOCK = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 PATHS = {"star": "Long lines", "drawing": "Short lines", "streamed": "A streamed target a tick"}
 WAYS = {
@@ -170,6 +170,59 @@ def relaxations(figures):
     )
 
 
+def polynomial(figures):
+    def accuracy(name, each):
+        solved = judged(f"{100 * each['solved']:.3f} %", each["solved"] >= 0.99)
+        return [
+            name,
+            judged(f"{each['fit_s']:.2g} s", each["fit_s"] < 5),
+            solved,
+            *map(short, (each["mean_mm"], each["worst_mm"])),
+        ]
+
+    def speed(name, call, each):
+        ratio = each["mean_us"] / each["hybrid_mean_us"]
+        return [
+            name,
+            call,
+            judged(f"{100 * each['solved']:.2f} %", each["solved"] >= 0.99),
+            short(each["mean_us"]),
+            judged(f"{ratio:.2f}x", ratio <= 2),
+            *(judged(f"{each[key]:.2f}x", each[key] <= 1.5) for key in ("p99_medians", "timed_once_p99_medians")),
+        ]
+
+    def against_jax(count):
+        times = dict(figures["published"][f"us_a_pose_with_{count}_a_call"])
+        own = times.pop("Elastiq")
+        best = [min((us for key, us in times.items() if way in key), default=None) for way in ("device", "NumPy")]
+        return [f"{count:,} a call", short(own), *(f"{short(us)} ({us / own:.1f}x)" if us else "" for us in best)]
+
+    calls, robots = {"cold": "`solve`", "warm": "`solve`, with a start", "track": "`track`"}, figures["robots"]
+    tables = (
+        table(
+            ["Chain and goal", "Fit", "Solved", "Mean miss, mm", "Worst, mm"],
+            [accuracy(*each) for each in robots.items()],
+        ),
+        table(
+            [
+                "Chain and goal",
+                "Call",
+                "Solved",
+                "Mean, us",
+                "Over the hybrid's",
+                "p99 over median",
+                "The same, timed once",
+            ],
+            [speed(name, call, each[key]) for name, each in robots.items() for key, call in calls.items()],
+        ),
+        table(
+            ["The published model, us a pose", "Elastiq", "JAX, arrays kept on its device", "JAX, NumPy in and out"],
+            [against_jax(count) for count in (1, 1000)],
+        ),
+    )
+    return "\n".join(tables)
+
+
 def collision_commands(figures):
     return table(
         ["Preset", "Commands accepted", "Refused as touching", "Ticks", "Ticks that collide", "Clear poses accepted"],
@@ -228,7 +281,7 @@ def share(part, whole, least):
 
 
 TABLES = {make.__name__: make for make in (tick, footprint, deadlines, wire, endurance, methods, relaxations)}
-TABLES |= {make.__name__: make for make in (collision_commands, collision_meshes, collision_routes)}
+TABLES |= {make.__name__: make for make in (polynomial, collision_commands, collision_meshes, collision_routes)}
 
 
 def refresh():

@@ -1,9 +1,10 @@
 """Accuracy, fitting time and evaluation time of the polynomial models.
 
-python -m benchmarks.polynomial                     the leg, against JAX if it is installed
+python -m benchmarks.polynomial                     against the hybrid, and against JAX if it is installed
 python -m benchmarks.polynomial ARM.urdf:TIP ...    other chains' default models instead
 """
 
+import gc
 import itertools
 import sys
 import time
@@ -13,14 +14,15 @@ from importlib.util import find_spec
 import numpy as np
 
 from benchmarks import report
-from elastiq import Chain, PolynomialModel
-from elastiq.ik.polynomial.study import cross_validate, fresh_scores, pooled
+from elastiq import Chain, PolynomialModel, Solver, Unreachable
+from elastiq.ik.polynomial.study import cross_validate, pooled
 from elastiq.ik.polynomial.task import Task
 from elastiq.kinematics.tree import Tree
 from elastiq.robot.load import load_robot
+from tests.ik import robots
 
 LEG = load_robot("leg").limbs[0].chain
-OTHER_LEGS_MM = ((600, 300, 100), (300, 550, 300), (100, 110, 40), (800, 900, 460))
+PREDICTIONS, TIMED = 100_000, 4000
 
 
 def leg_of(lengths_mm):
@@ -41,20 +43,61 @@ def microseconds(calls, repeats):
     return best
 
 
-def report_default(name, chain):
-    began = time.perf_counter()
-    model = PolynomialModel.fit(chain)
-    seconds = time.perf_counter() - began
-    cold, near = (1000 * score.tip_errors_m for score in fresh_scores(model, Task(chain)))
-    targets = itertools.cycle(chain.forward(Task(chain).sample(200, seed=7)))
-    (call_us,) = microseconds({"": lambda: model.predict(next(targets))}, 200).values()
-    print(
-        f"{name:24} {model.pieces:5} x {model.terms:3} terms  fit {seconds:.2f} s  predict {call_us:5.1f} us  "
-        f"tip mm: mean {cold.mean():.2g} p99 {np.percentile(cold, 99):.2g} worst {cold.max():.2g}; "
-        f"from nearby joints {near.mean():.2g}"
-    )
-    tip_mm = {"mean": cold.mean(), "p99": np.percentile(cold, 99), "worst": cold.max(), "from_nearby": near.mean()}
-    return {name: {"fit_s": seconds, "predict_us": call_us, "tip_mm": tip_mm}}
+def time_each(call, arguments):
+    """Microseconds for each call, refusals included."""
+    took, clock = [], time.perf_counter_ns
+    for each in arguments:
+        began = clock()
+        try:
+            call(*each)
+        except Unreachable:
+            took.append(clock() - began)
+        else:
+            took.append(clock() - began)
+    return np.array(took) / 1000
+
+
+def race(calls, arguments):
+    """Each target's least time, which leaves out interruptions. A round visits every target, so the caches are cold."""
+    rounds = {name: [] for name in calls}
+    for _ in range(3):
+        for name, call in calls.items():
+            rounds[name] += [time_each(call, arguments) for _ in range(4)]
+    own, hybrid = np.min(rounds["polynomial"], axis=0), np.min(rounds["hybrid"], axis=0)
+    median, p99 = np.percentile(rounds["polynomial"], [50, 99], axis=1)
+    return {
+        "mean_us": own.mean(),
+        "hybrid_mean_us": hybrid.mean(),
+        "p99_medians": np.percentile(own, 99) / np.median(own),
+        "timed_once_p99_medians": np.median(p99 / median),
+    }
+
+
+def measure(name, chain, goal=None):
+    began = time.process_time()
+    model = PolynomialModel.fit(chain, goal)
+    figures = {"goal": model.goal, "summary": model.summary, "fit_s": time.process_time() - began}
+    q = robots.random_joints(chain, PREDICTIONS, seed=21)
+    targets = chain.forward(q)
+    distances, angles = robots.pose_errors(robots.tip_poses(chain, model.predict(targets)), targets, model.goal)
+    figures |= {"solved": np.mean((distances <= 2e-3) & (angles <= np.radians(1.0)))}
+    figures |= {"mean_mm": 1000 * distances.mean(), "worst_mm": 1000 * distances.max()}
+
+    loose = {"position_tolerance": 2e-3, "angle_tolerance": np.radians(1.0)}
+    own = Solver(chain, model.goal, "polynomial", model=model, **loose)
+    solvers = {"polynomial": own, "hybrid": Solver(chain, model.goal, **loose)}
+    q, targets = q[:TIMED], targets[:TIMED]
+    starts = (q + np.random.default_rng(0).uniform(-0.02, 0.02, q.shape)).clip(chain.lower, chain.upper)
+    steps = list(zip(chain.poses(q)[:, None], starts[:, None], np.empty_like(q)[:, None], strict=True))
+    solves, tracks = ({key: getattr(solver, call) for key, solver in solvers.items()} for call in ("solve", "track"))
+    figures["cold"] = race(solves, [(target,) for target in targets]) | {"solved": figures["solved"]}
+    figures["warm"] = race(solves, list(zip(targets, starts, strict=True)))
+    figures["warm"]["solved"] = own.solve_many(targets, starts).solved.mean()
+    figures["track"] = race(tracks, steps) | {"solved": np.mean([own.track(*step) for step in steps])}
+    print(f"{name}, {model.goal}: {model.summary}; fit {figures['fit_s']:.1f} s, worst {figures['worst_mm']:.3g} mm")
+    for call in "cold", "warm", "track":
+        print(f"  {call:5}", "  ".join(f"{key} {value:.4g}" for key, value in figures[call].items()), flush=True)
+    return {f"{name}, {model.goal}": figures}
 
 
 def jax_versions(model):
@@ -113,17 +156,21 @@ def report_published():
 
 
 def main():
+    gc.disable()
     PolynomialModel.fit(LEG)  # loads or compiles the kernels
     for argument in sys.argv[1:]:
         path, tip = argument.rsplit(":", 1)
-        report_default(path.rsplit("/", 1)[-1], Chain.from_urdf(path, tip))
+        measure(path.rsplit("/", 1)[-1], Chain.from_urdf(path, tip))
     if len(sys.argv) == 1:
-        figures = report_published() | report_default("leg", LEG)
-        for lengths_mm in OTHER_LEGS_MM:
-            figures |= report_default(f"leg {lengths_mm}", leg_of(lengths_mm))
-        for preset in "spotmicro", "hexapod", "mearm":
-            figures |= report_default(preset, load_robot(preset).limbs[0].chain)
-        report.save("polynomial", figures, ["jax"] if find_spec("jax") else [])
+        chains = {"SO-101": robots.so101(), "UR5": robots.ur5(), "Panda": robots.panda()}
+        chains |= {preset: load_robot(preset).limbs[0].chain for preset in ("braccio", "spotmicro")}
+        chains |= {"Six random joints": robots.skewed(6)}
+        figures = {}
+        for name, chain in ("The leg", LEG), ("A long-shinned leg", leg_of((300, 550, 300))):
+            figures |= measure(name, chain, "pose") | measure(name, chain, "position")
+        for name, chain in chains.items():
+            figures |= measure(name, chain)
+        report.save("polynomial", {"robots": figures} | report_published(), ["jax"] if find_spec("jax") else [])
 
 
 if __name__ == "__main__":
