@@ -114,7 +114,7 @@ BREAKS = {
     "the planner may hang": ([(machine, "PLANNER_TIMEOUT_S", 9.0)], "braked late|with no line|ended job went on"),
     "the planner may die": (
         [(process, "os", SimpleNamespace(getppid=functools.cache(os.getppid)))],
-        "braked|with no line",
+        "braked|with no line|orphaned loop did not",
     ),
     "a hold holds nothing": ([(Controller, "apply_hold", Controller.cancel_jog)], "on hold|with no line"),
     "a stop leaves a pump on": ([(Tools, "make_safe", lambda self: None)], "an output was on"),

@@ -71,6 +71,11 @@ def test_a_circle_lies_in_the_sheets_plane_and_turns_the_right_way(bench, host, 
     assert np.cross(arms[:-1], arms[1:])[:, normal].sum() / 2 == approx(np.pi * 15**2, rel=0.04)
 
 
+def test_with_no_pen_a_drawing_that_never_lifts_is_told_that_it_would_drag(host):
+    assert "would drag" in host.ask("$DEFAULTS", "G0 X1 Y1", "G1 X9 F600", "G0 X20")[-2]
+    host.do("$DEFAULTS", "G0 X1 Y1", "G1 Z2 F600", "G0 X20")
+
+
 def test_a_tiny_arc_is_not_taken_for_a_circle(bench, host):
     host.do("G0 X20.1 Y3.3", "M400")
     first = len(bench.path)

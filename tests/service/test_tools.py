@@ -126,6 +126,14 @@ def test_a_refused_stroke_does_not_put_the_pen_down(tmp_path):
     assert bench.settle() == approx((10, 0, 5), abs=0.02)
 
 
+@pytest.mark.parametrize(("p", "seconds"), [(50, 0.05), (0.5, 0.5)])
+def test_after_m300_a_whole_dwell_is_in_milliseconds(tmp_path, p, seconds):
+    host = enabled_host(bench := Bench(gantry_with(tmp_path, LIFT)))
+    began = bench.now
+    host.do("M300 S50", f"G4 P{p}")
+    assert bench.now - began == approx(seconds, abs=0.03)
+
+
 def test_a_job_that_moves_the_pens_servo_itself_is_left_to_it(tmp_path):
     host = enabled_host(bench := Bench(gantry_with(tmp_path, SERVO)))
     host.do("M280 P0 S10", "G0 X10", "G1 X30", "M400")

@@ -140,7 +140,8 @@ def _check_boards(host: Host, buses: RealBuses, bus: int, robot: Robot | None) -
 
 
 def _check_gpio(host: Host, robot: Robot) -> Iterator[Finding]:
-    if robot.safety.stop_gpio is None and all(board.output_enable_gpio is None for board in robot.boards.values()):
+    lines = [robot.safety.stop_gpio, *(board.output_enable_gpio for board in robot.boards.values())]
+    if not (robot.inputs or robot.outputs) and all(line is None for line in lines):
         return
     try:
         chip = find_gpio_chip(robot.safety.gpio_chip, host.root)

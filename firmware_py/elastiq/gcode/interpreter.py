@@ -194,7 +194,8 @@ class Interpreter:
 
     def _before_move(self, block: Block, modes: Modes) -> Steps:
         codes, action = block.codes, block.codes.get("action")
-        unit = self.controller.robot.gcode.dwell_unit or ("ms" if self.tools.heard_m300 else None)
+        in_ms = self.tools.heard_m300 and block.values.get("P", 0.0).is_integer()
+        unit = self.controller.robot.gcode.dwell_unit or ("ms" if in_ms else None)
         seconds = dwell_s(block.values, unit) if "dwell" in codes else 0.0
         if codes.get("power") == "M17":
             yield from self._enable(confirmed=block.values.get("P") == 1)

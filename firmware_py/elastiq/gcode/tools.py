@@ -10,6 +10,7 @@ from functools import partial
 from elastiq.control.controller import Controller
 from elastiq.control.tools import Stylus
 from elastiq.gcode.blocks import Block
+from elastiq.gcode.housekeeping import NO_TOOL
 from elastiq.gcode.modes import Coordinates, Modes, only_words
 from elastiq.gcode.outputs import WITH_THE_NEXT_MOVE, output_of, set_output, standstill
 from elastiq.gcode.rejection import Code, Rejected
@@ -43,10 +44,11 @@ class ToolCodes:
         self.begin_job()
 
     def begin_job(self) -> None:
-        self.heard_m300 = False  # so the file is a Marlin plotter's, and its dwells are in milliseconds
+        self.heard_m300 = False  # so the file is a Marlin plotter's, and its whole dwells are in milliseconds
         self._code: str | None = None  # M3, M4 or M5, once the job has said one
         self._powered = True  # False after S0
-        self._expected = self._by_hand = self._has_z = self._has_xy = self._has_travelled = False
+        self._expected = self._by_hand = self._has_z = self._has_xy = False
+        self._has_travelled = self._has_drawn = False
         self._owed_z_m: float | None = None  # see `_only_gets_clear`
         self._in_use: Tool | None = None  # the one that this job has turned on
         self._due: dict[int, bool] = {}  # outputs to set as the next move begins
@@ -107,8 +109,8 @@ class ToolCodes:
 
     def m300(self, angle: float, modes: Modes) -> Steps:
         self._mind_stops()
-        self.heard_m300 = True
         if (tool := self._tool(modes)) is not None:
+            self.heard_m300 = True
             on = angle != M300_SERVO_OFF and abs(angle - tool.m300[0]) < abs(angle - tool.m300[1])
             yield from self._work(tool, on, modes)
             self._code, self._powered = "M3" if on else "M5", True
@@ -171,10 +173,12 @@ class ToolCodes:
     # Moves.
 
     def has_a_part(self, modes: Modes) -> bool:
-        """False if a move needs nothing of `move`."""
+        """False if a move needs nothing of `move`. With no tool, that minds a sheet's rapids and its first Z."""
         if self._all or self._due or self._owed_z_m is not None:
             return True
-        return modes.motion == "G0" and self._coordinates.sheet(modes.limb, modes.system) is not None
+        return (modes.motion == "G0" or not self._has_z) and self._coordinates.sheet(
+            modes.limb, modes.system
+        ) is not None
 
     def set_shift(self, block: Block, modes: Modes) -> None:
         """G92 names the point under a lifted tip."""
@@ -194,6 +198,8 @@ class ToolCodes:
         with self._coordinates.starting_from(stylus):
             move = self._coordinates.move(block, modes)
         on_asked(move)
+        if self._has_drawn and axes and not (self._all or self._has_z or Z in axes) and isinstance(move, Rapid):
+            self._tell(f"the job travels over the sheet with no Z, and {NO_TOOL}")
         aim = next((target for target in targets_of(move) if tool is not None and target.limb == tool.limb), None)
         on, first, moves = False, None, [move]
         if tool is not None and aim is not None:
@@ -226,7 +232,9 @@ class ToolCodes:
             self._note_place(tool, aim.xyz)
         if not in_base:
             self._has_z, self._has_xy = self._has_z or Z in axes, self._has_xy or X in axes or Y in axes
-            self._has_travelled, self._owed_z_m = self._has_travelled or isinstance(move, Rapid), None
+            self._has_travelled |= isinstance(move, Rapid)
+            self._has_drawn |= not isinstance(move, Rapid)
+            self._owed_z_m = None
 
     def _with_z(self, block: Block, modes: Modes, tool: Tool | None) -> Block:
         """A pen's job that gives no Z is a drawing, and lies at Z 0 of a work frame that has been given a height."""

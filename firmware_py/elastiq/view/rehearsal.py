@@ -9,7 +9,7 @@ import numpy as np
 from elastiq.arrays import Floats
 from elastiq.gcode.reports import Start
 from elastiq.kinematics.tree import Vector
-from elastiq.motion.moves import Arc, Line, Rapid
+from elastiq.motion.moves import targets_of
 from elastiq.robot.model import Robot
 from elastiq.service.offline import Outcome, check_job
 
@@ -29,9 +29,7 @@ class Rehearsal:
     @property
     def refused_targets(self) -> list[tuple[int, Vector]]:
         """The limbs and places that the bad line asked for."""
-        move = self.outcome.refused_move
-        targets = move.targets if isinstance(move, Rapid | Line) else [move.target] if isinstance(move, Arc) else []
-        return [(target.limb, target.xyz) for target in targets]
+        return [(target.limb, target.xyz) for target in targets_of(self.outcome.refused_move)]
 
 
 def rehearse(
