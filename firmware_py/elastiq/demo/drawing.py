@@ -12,7 +12,8 @@ from elastiq.arrays import Floats
 from elastiq.control.virtual import VirtualController
 from elastiq.errors import ElastiqError
 from elastiq.ik.problem import GOAL_DIMENSIONS, GOALS
-from elastiq.kinematics.frames import rotation_from_rpy
+from elastiq.kinematics.frames import rotation_from_rpy, transform
+from elastiq.motion.curves import Pose
 from elastiq.motion.moves import BodyMove, JointMove, Line, Move, Refused, Target
 from elastiq.robot.model import Limb, Robot
 from elastiq.robot.reach import idle_last_joint
@@ -34,12 +35,17 @@ class Drawing(NamedTuple):
     plane: Floats  # (2, 3): the picture's right and up
     strokes: Floats  # (n, 6): the pen's shift and tilt from the start, at the end of each straight stroke
     speed_m_s: float
+    body: Pose  # at the start. It is derived from the feet, so standing up from park changes it
     duration_s: float = 0.0
 
     def tips_m(self, stroke: Floats) -> Floats:
         """Where the tips belong, in the base frame."""
         tips: Floats = self.origins_m + stroke[:3]
         return (self.origins_m - stroke[:3]) @ rotation_from_rpy(stroke[3:]) if self.legged else tips
+
+    def body_at(self, stroke: Floats) -> Pose:
+        start = transform(rotation_from_rpy(self.body.rpy), self.body.xyz)
+        return Pose.of_matrix(start @ transform(rotation_from_rpy(stroke[3:]), stroke[:3]))
 
     def pen_m(self, tips_m: Floats) -> Floats:
         """The pen's place in the picture, from (n, limbs, 3) tips."""
@@ -54,9 +60,9 @@ class Drawing(NamedTuple):
 
     def moves(self) -> Iterator[Move]:
         for stroke in self.strokes:
-            x, y, z, roll, pitch, yaw = stroke.tolist()
             if self.legged:
-                yield BodyMove((x, y, z), (roll, pitch, yaw), self.speed_m_s)
+                body = self.body_at(stroke)
+                yield BodyMove(body.xyz, body.rpy, self.speed_m_s)
             else:
                 x, y, z = self.tips_m(stroke)[0].tolist()
                 yield Line((Target(0, (x, y, z)),), self.speed_m_s)
@@ -108,6 +114,7 @@ def _drawings(at_start: VirtualController, radius_in_reaches: float) -> Iterator
     robot = at_start.robot
     feet = [index for index, limb in enumerate(robot.limbs) if limb.planted]
     legged = len(feet) > 2
+    body = at_start.legs.planned_body() if legged else Pose((0.0, 0.0, 0.0), (0.0, 0.0, 0.0))
     chosen = feet if legged else [0]
     origins_m = np.array([at_start.planned(index)[:3] for index in chosen])
     radius_m = radius_in_reaches * min(np.linalg.norm(origins_m, axis=1).max() * 1.5, robot.limbs[0].chain.reach_m)
@@ -122,4 +129,4 @@ def _drawings(at_start: VirtualController, radius_in_reaches: float) -> Iterator
         plane = np.array([right, up])
         strokes = np.vstack([np.pad(figure_m @ plane, [(0, 0), (0, 3)]), np.zeros(6), *tilts])
         limbs = [robot.limbs[index] for index in chosen]
-        yield Drawing(at_start.planned_joints(), legged, limbs, origins_m, plane, strokes, speed_m_s)
+        yield Drawing(at_start.planned_joints(), legged, limbs, origins_m, plane, strokes, speed_m_s, body)

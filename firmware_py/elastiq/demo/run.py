@@ -25,7 +25,8 @@ def draw(robot: Robot, drawing: Drawing, on_progress: Callable[[float], None]) -
             started_at = time.monotonic()
             for stroke in drawing.strokes:
                 if drawing.legged:
-                    client.body(stroke, drawing.speed_m_s)
+                    body = drawing.body_at(stroke)
+                    client.body([*body.xyz, *body.rpy], drawing.speed_m_s)
                 else:
                     client.line(drawing.tips_m(stroke)[0], drawing.speed_m_s, drawing.limbs[0].name)
             while not client.status().at_rest:
