@@ -49,8 +49,8 @@ $(ROS)/.ready: pyproject.toml
 	touch $@
 
 test-aarch64:
-	tests/deploy/on_aarch64.sh tests/native/test_calls.py tests/kinematics tests/ik tests/motion tests/service \
-		tests/hardware
+	tests/deploy/on_aarch64.sh --numprocesses $$(nproc) --dist worksteal \
+		tests/native/test_calls.py tests/kinematics tests/ik tests/motion tests/service tests/hardware
 
 lint: $(VENV)/.with-lint $(VENV)/.with-view
 	$(BIN)/ruff check .
