@@ -5,7 +5,10 @@ from pathlib import Path
 
 from benchmarks.report import RESULTS, load
 
-PAGES = [Path(__file__).parent.parent / "docs" / name for name in ("benchmarks.md", "elastic.md", "polynomial.md")]
+PAGES = [
+    Path(__file__).parent.parent / "docs" / name
+    for name in ("benchmarks.md", "solver.md", "elastic.md", "polynomial.md")
+]
 BLOCK = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 PATHS = {"star": "Long lines", "drawing": "Short lines", "streamed": "A streamed target a tick"}
 WAYS = {
@@ -280,8 +283,44 @@ def share(part, whole, least):
     return judged(f"{part:,} of {whole:,}", part >= least * whole)
 
 
+def paths(figures):
+    followed = [
+        [robot, f"{each['followed']} of {each['paths']}", judged(f"{short(times)}x", times <= 20)]
+        for robot, each in figures["paths"].items()
+        for times in [each["mean_times_one_by_one"]]
+    ]
+    steps = [
+        [
+            robot,
+            f"{short(each['us'])} us",
+            judged(f"1/{each['times_quicker']:.0f}", each["times_quicker"] >= 50),
+            "{} out and {} back, of {}".format(*each["ends_1_mm_further_than_pink"], each["pushes"]),
+        ]
+        for robot, each in figures["steps"].items()
+    ]
+    every = [
+        [
+            robot,
+            f"{each['found']:,} of {each['eaik_answers']:,}",
+            *(f"{short(each[key])} us" for key in ("us", "eaik_us")),
+        ]
+        for robot, each in figures["every"].items()
+    ]
+    keys = "with_obstacles", "refusal", "refusal_and_its_reason"
+    calls = [[robot, *(short(each[key]) for key in keys)] for robot, each in figures["calls"].items()]
+    return "\n".join(
+        [
+            table(["`solve_path`", "Paths followed", "Mean time, over solving one by one"], followed),
+            table(["`step`", "A call", "Of pink's time", "Pushes that end 1 mm further off than pink's"], steps),
+            table(["`solve_all`", "eaik's answers found", "A call", "eaik"], every),
+            table(["In solves' time", "`with_obstacles`", "A refusal", "With its reason"], calls),
+        ]
+    )
+
+
 TABLES = {make.__name__: make for make in (tick, footprint, deadlines, wire, endurance, methods, relaxations)}
 TABLES |= {make.__name__: make for make in (polynomial, collision_commands, collision_meshes, collision_routes)}
+TABLES["paths"] = paths
 
 
 def refresh():

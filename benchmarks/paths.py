@@ -3,8 +3,8 @@
     pip install '.[peers]'
     python -m benchmarks.paths [paths] [steps] [every] [branches] [calls] [frankik]
 
-Times are of this process's CPU, and those in a ratio are taken one after the other. Robots marked * played no part in
-tuning.
+Times are of this process's CPU, and those in a ratio are taken one after the other. Robots marked * were held out when
+the methods were designed.
 """
 
 import contextlib

@@ -95,3 +95,12 @@ def test_a_client_asks_for_it(tmp_path):
             client.stream((0.7, 0.0, 0.1))
         client.stream((0.7, 0.0, 0.1), slide=True)
         assert client.wait().tips["arm"][0] > before[0]
+
+
+def test_a_tool_that_slides_can_still_swing_through_the_vertical():
+    arm = Arm()
+    arm.go("G0 X150 Y0 Z450 B160")
+    for words in ["X300 Y0 Z700"] * 40 + ["X30 Y0 Z480 B-170"] * 150:
+        arm.host.do(f"G102.1 {words}")
+        arm.bench.tick(2)
+    assert arm.slope == pytest.approx(190, abs=0.01) and arm.tool()[0] == pytest.approx([30, 0, 480], abs=0.01)

@@ -9,7 +9,7 @@ from elastiq.arrays import Floats
 from elastiq.kinematics.vectors import copy
 from elastiq.motion.facing import filled
 from elastiq.motion.moves import Angles, JointMove, Line, Refusal, Refused, Target
-from elastiq.motion.planner import Planner, Waypoint
+from elastiq.motion.planner import Plan, Planner, Waypoint
 from elastiq.motion.sliding import Slider
 from elastiq.motion.stream import AT_ONCE
 from elastiq.motion.tool_angles import UPRIGHT
@@ -69,17 +69,30 @@ class Aimer:
         if joints:
             plan = self._planner.plan(JointMove(joints), start)
             start = plan.end
-        if targets:
-            try:
-                plan = self._planner.plan_quickly(Line(targets, self._step_m), start)
-            except Refused as refusal:
-                if not slide or refusal.kind is not Refusal.TARGET:
-                    raise
-                asked = {target.limb for target in given if target.rpy}
-                targets = tuple(self._with_angles(target, start) for target in targets)
-                plan, falls_short = self._slider.slide(targets, asked, start), True
+        if slide and targets:
+            asked = {target.limb for target in given if target.rpy}
+            plan, targets, falls_short = self._line_or_slide(
+                start, targets, asked, bool(earlier and earlier.falls_short)
+            )
+        elif targets:
+            plan = self._planner.plan_quickly(Line(targets, self._step_m), start)
         goals = plan.path[: self._thin(plan.path, AT_ONCE if sets_joints else 0.0)]
         return Aim(targets, joints, goals, plan.end, falls_short)
+
+    def _line_or_slide(
+        self, start: Waypoint, targets: tuple[Target, ...], asked: set[int], was_sliding: bool
+    ) -> tuple[Plan, tuple[Target, ...], bool]:
+        """The plan, its targets, and whether it slides. A refusal is slow, so a slide under way goes on first."""
+        whole = tuple(self._with_angles(target, start) for target in targets) if was_sliding else ()
+        slid = self._slider.slide(whole, asked, start) if was_sliding else None
+        if slid is None or not self._slider.leaves_no_hope(whole, slid.end):
+            try:
+                return self._planner.plan_quickly(Line(targets, self._step_m), start), targets, False
+            except Refused as refusal:
+                if refusal.kind is not Refusal.TARGET:
+                    raise
+        whole = whole or tuple(self._with_angles(target, start) for target in targets)
+        return slid or self._slider.slide(whole, asked, start), whole, True
 
     def _with_angles(self, target: Target, start: Waypoint) -> Target:
         """A slide lets the angles give a little. Kept from one slide's end to the next, they would drift."""

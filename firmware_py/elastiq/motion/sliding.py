@@ -10,7 +10,7 @@ import numpy as np
 from elastiq.arrays import Floats
 from elastiq.ik.solver import Solver
 from elastiq.motion import curves
-from elastiq.motion.curves import Curve, Pose
+from elastiq.motion.curves import Pose
 from elastiq.motion.moves import Target
 from elastiq.motion.planner import Plan, Planner, Waypoint
 from elastiq.robot.model import Robot
@@ -19,6 +19,7 @@ from elastiq.robot.surroundings import assumed_floors
 MAX_STEP_RAD = 0.05
 MOST_STEPS = 32  # for one target. The next goes on from wherever the goal has got to
 AT_REST_RAD = 1e-4
+BLOCKED_RAD = 0.01  # a step along the line moves the joints further, unless something is in the way
 # What a radian counts as, in reaches. Angles that were not asked to change all but stay, and the place gives way.
 ASKED_WEIGHT, KEPT_WEIGHT = 0.5, 5.0
 
@@ -53,27 +54,39 @@ class Slider:
         here, joints, pose = start.tips[target.limb], start.point[walker.columns], self._planner.pose(target, start)
         if turner is not None:
             wish = turner.facing.wish(target, joints, here.rpy)
-            leans_over = wish.side * turner.facing.side(joints) < 0.0
-            upright = turner.facing.level_roll, 0.0, 0.0  # to the solver a slope has no sign, so it stops there
-            pose = Pose(target.xyz, upright) if leans_over else wish.pose
+            pose = wish.pose
+            if self._leans_over(target, start):  # to the solver a slope has no sign, so it stops at the nearer vertical
+                up = sum(math.cos(roll) * math.cos(pitch) for roll, pitch, _ in (here.rpy, pose.rpy))
+                pose = Pose(target.xyz, (0.0 if up > 0.0 else math.pi, 0.0, 0.0))
         line = curves.line(here, pose, walker.limb.goal)
-        for matrix, is_last in self._along(line):
+        parts, done = min(max(math.ceil(curves.length_m(line) / self._step_m), 1), MOST_STEPS // 2), 0
+        for _ in range(MOST_STEPS):  # along the line while it can, and then for its end
+            if done < parts:
+                done += 1
+                matrix = curves.matrix_of(curves.row_at(line, done / parts))
             moved = solver.step(matrix, joints, MAX_STEP_RAD)
             if turner is not None:
                 twist = turner.facing.twisted(wish, moved)[0] - moved
                 moved += twist.clip(-MAX_STEP_RAD, MAX_STEP_RAD)
             change, joints = float(abs(moved - joints).max()), moved
             yield joints, change / MAX_STEP_RAD
-            if is_last and change < AT_REST_RAD:
+            if done == parts and change < AT_REST_RAD:
                 return
+            if change < BLOCKED_RAD:
+                done = max(done, parts - 1)
 
-    def _along(self, line: Curve) -> Iterator[tuple[Floats, bool]]:
-        """Poses along a line, so that the tip keeps to it while it can, and then its end again and again."""
-        parts = min(max(math.ceil(curves.length_m(line) / self._step_m), 1), MOST_STEPS // 2)
-        for done in range(1, MOST_STEPS + 1):
-            if done <= parts:
-                matrix = curves.matrix_of(curves.row_at(line, done / parts))
-            yield matrix, done >= parts
+    def _leans_over(self, target: Target, start: Waypoint) -> bool:
+        if (turner := self._planner.turners.get(target.limb)) is None:
+            return False
+        joints = start.point[turner.walker.columns]
+        return turner.facing.wish(target, joints, start.tips[target.limb].rpy).side * turner.facing.side(joints) < 0.0
+
+    def leaves_no_hope(self, targets: Sequence[Target], end: Waypoint) -> bool:
+        """Whether a slide has ended so far from a target that no line would do better."""
+        return any(
+            math.dist(target.xyz, end.tips[target.limb].xyz) > self._step_m and not self._leans_over(target, end)
+            for target in targets
+        )
 
     def _clear_part(self, path: Floats, start: Floats) -> Floats:
         """A limb's solver does not know the rest of the robot, so the path ends before whatever else it would touch."""
