@@ -128,6 +128,7 @@ def steps():
             targets[:, :3, 3] += np.outer(shares, shift)
             ways = (robot.solver.step, list(targets)), (pink_step(robot, weight), list(map(pinocchio.SE3, targets)))
             for rows, (step, given) in zip(runs.values(), ways, strict=True):
+                step(given[0], start)  # the first call loads and prepares
                 q, began = [start], time.process_time()
                 for target in given:
                     q.append(step(target, q[-1]))

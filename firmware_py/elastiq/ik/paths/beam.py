@@ -31,7 +31,6 @@ class Path(Struct):
     relax: Relax
     problem: Ref[Problem]
     hasty: Iteration  # from knot to knot
-    rough: Ref[Problem]  # with the wider tolerances that do for a posture which is not yet a row
     targets: Rows[float]
     knots: Table[int]  # rows of `targets`, from the first to the last
     max_step: float
@@ -126,8 +125,7 @@ def _offer(path: Path, beam: Beam, knot: int, parent: int, q: Table[float], shar
 def _branch_out(path: Path, beam: Beam, work: Work, knot: int, parent: int, place: int) -> int:
     """Offer a posture's three successors."""
     problem, count, direction = path.problem, beam.q.shape[1], scratch(Numbers).values
-    is_next_row = path.knots[knot] - path.knots[knot - 1] == 1
-    problem, iteration = (problem, problem.tracking) if is_next_row else (path.rough, path.hasty)
+    iteration = problem.tracking if path.knots[knot] - path.knots[knot - 1] == 1 else path.hasty
     copy(beam.q[parent], work.q, count)
     if path.relax(problem, work, iteration):
         place = _offer(path, beam, knot, parent, work.answer, 1.0, place)

@@ -18,12 +18,10 @@ _EFFORTS = (
     (10, 10, False, 0),
     (10, 30, True, 1),
     (16, 150, False, 1),
-    (32, math.inf, False, 2),
     (32, 300, True, 2),
     (96, math.inf, False, 4),
 )
 _KNOT_SPACING = 0.15  # radians of the tip's turning, or their worth in distance
-_ROUGH = 2e-3  # of the same, that the beam may miss a knot by
 _LEAST_KNOTS, _MOST_ROWS_A_KNOT = 48, 48
 _BRIDGE_KNOTS = (2, 8)  # on each side of where a route could not be filled in, that are searched again
 _PAST = 3  # knots beyond a dead end for which the beam stays wide
@@ -37,13 +35,7 @@ class Router:
 
     def __init__(self, problem: Problem, targets: Floats, spacings: Floats, first: Floats, max_step: float) -> None:
         hasty = problem.following.replace(max_sweeps=12, patience=1, gain=0.7)
-        rough = problem.replace(
-            position_tolerance=max(problem.position_tolerance, _ROUGH / problem.per_metre),
-            angle_tolerance=max(problem.angle_tolerance, _ROUGH),
-        )
-        self._path = Path(
-            relax=relax_work, problem=problem, hasty=hasty, rough=rough, targets=targets, max_step=max_step
-        )
+        self._path = Path(relax=relax_work, problem=problem, hasty=hasty, targets=targets, max_step=max_step)
         self._path.knots = np.array([0, len(targets) - 1])
         self._spacings, self._first = spacings, first
         self.q = np.empty((len(targets), len(first)))
