@@ -13,7 +13,6 @@ from elastiq.errors import InputError
 from elastiq.ik import settings
 from elastiq.ik.collisions import Collisions
 from elastiq.ik.diagnosis import Diagnosis
-from elastiq.ik.elastic.goals import MAX_MAGNITUDE
 from elastiq.ik.elastic.model import Problem
 from elastiq.ik.limits import LinearLimit
 from elastiq.ik.problem import GOALS, pack_problem
@@ -22,6 +21,7 @@ from elastiq.ik.search.method import Method, Shortcut, Solutions, count_valid, m
 from elastiq.ik.search.tracking import Tracker
 from elastiq.ik.seeds.cells import with_cells
 from elastiq.ik.stacks import solve_stack
+from elastiq.ik.starts import start_row, start_rows
 from elastiq.ik.targets import refusal, target_array
 from elastiq.ik.unreachable import Miss, Unreachable
 from elastiq.kinematics.chain import Chain, as_floats
@@ -78,7 +78,7 @@ class Solver:
         self.angle_tolerance = settings.at_least("angle_tolerance", angle_tolerance, 1e-11)
         self.tool_axis = settings.direction(tool_axis)
         self.orientation_weight = None if orientation_weight is None else settings.weights(orientation_weight)
-        self.rest_pose = None if rest_pose is None else settings.frozen(self._start(rest_pose))
+        self.rest_pose = None if rest_pose is None else settings.frozen(start_row(self.chain, rest_pose))
         self.aim, self._model = settings.choice("aim", aim, AIMS), model
         self._given_model = model
         tolerances = self.position_tolerance, self.angle_tolerance
@@ -167,8 +167,8 @@ class Solver:
     def solve_many(self, targets: ArrayLike, starts: ArrayLike | None = None, threads: int | None = None) -> Solutions:
         """`solve` for a stack of targets, with a start for each or one for all. Large stacks use every core."""
         stack = target_array(targets, self.goal, many=True)
-        start_rows = np.empty((len(stack), 0)) if starts is None else self._starts(starts, len(stack))
-        return solve_stack(self._prepared(), stack, start_rows, self._joint_count, threads)
+        rows = np.empty((len(stack), 0)) if starts is None else start_rows(self.chain, starts, len(stack))
+        return solve_stack(self._prepared(), stack, rows, self._joint_count, threads)
 
     def solve_all(self, target: ArrayLike) -> Floats:
         """Every distinct answer, a row each, or no rows. Of the values a whole turn apart, it gives that nearest 0."""
@@ -192,7 +192,7 @@ class Solver:
 
         stack, step = target_array(targets, self.goal, many=True), settings.at_least("max_step", max_step, 1e-9)
         self._prepared()
-        return follow_path(self, stack, self._start(start), step, self._free_rows)
+        return follow_path(self, stack, start_row(self.chain, start), step, self._free_rows)
 
     def step(self, target: ArrayLike, q: ArrayLike, max_step: float = 0.05) -> Floats:
         """Joint values nearer to the target, or to the closest pose to it. None moves by more than `max_step`.
@@ -209,7 +209,7 @@ class Solver:
         if step is no_shortcut:
             self._step = self._stepper()
             return self.step(target, q, max_step)
-        target, q = self._target(target), self._start(q)
+        target, q = self._target(target), start_row(self.chain, q)
         ranges, max_step = np.asarray(self._problem.joints), settings.positive("max_step", max_step)
         inside = q.clip(ranges["lower"], ranges["upper"])
         moved = step(target, inside, max_step - float(abs(inside - q).max()))
@@ -234,7 +234,7 @@ class Solver:
 
     def explain(self, pose: Floats, start: Floats) -> str:
         """Why `track` could not get from `start` to `pose`."""
-        pose, start, method = as_floats(pose, "pose"), self._start(start), self._prepared()
+        pose, start, method = as_floats(pose, "pose"), start_row(self.chain, start), self._prepared()
         if not count_valid(self.problem, pose.reshape(1, -1)):
             return str(refusal(pose, "The target"))
         if self._track(pose.reshape(1, -1), start[None], start[None].copy()) == 1:
@@ -245,7 +245,7 @@ class Solver:
         """The links' poses and distortions, sweep by sweep: from `start`, or from the first start that succeeds."""
         from elastiq.ik.elastic.history import record
 
-        target, start = self._target(target), None if start is None else self._start(start)
+        target, start = self._target(target), None if start is None else start_row(self.chain, start)
         self._prepared()
         return record(self.chain, self.problem, self.relaxation, target.ravel(), start)
 
@@ -253,7 +253,7 @@ class Solver:
         """The first link and obstacle to touch on the straight joint-space segments between the rows, if any do."""
         if not self.has_obstacles:
             return None
-        return self._collisions.first_contact(self._problem, self.obstacles, self._starts(q_rows))
+        return self._collisions.first_contact(self._problem, self.obstacles, start_rows(self.chain, q_rows))
 
     def warm_up(self) -> None:
         """Load or compile the kernels and fit the cells now, rather than in the first call."""
@@ -311,7 +311,7 @@ class Solver:
             q = method.solve_cold(target) if start is None else method.solve_warm(target, start)
             if q is not None:
                 return q
-        start = np.empty(0) if start is None else self._start(start)
+        start = np.empty(0) if start is None else start_row(self.chain, start)
         found = unfilled_solutions(1, self._joint_count)
         if not method.search(target.reshape(1, -1), start[None], found):
             raise refusal(target, "The target")
@@ -382,23 +382,3 @@ class Solver:
         if not count_valid(self._problem, array.reshape(1, -1)):
             raise refusal(array, "The target")
         return array
-
-    def _start(self, start: ArrayLike) -> Floats:
-        values = self._joint_values(start)
-        if values.ndim != 1:
-            raise InputError(f"Expected one row of joint values, but got an array of shape {values.shape}.")
-        return values
-
-    def _joint_values(self, q: ArrayLike) -> Floats:
-        values = self.chain.joint_values(q)
-        if np.count_nonzero(abs(values) > MAX_MAGNITUDE):
-            raise InputError(f"A joint value is beyond {MAX_MAGNITUDE:g}. Give radians and metres.")
-        return values
-
-    def _starts(self, starts: ArrayLike, rows: int | None = None) -> Floats:
-        values = self._joint_values(starts).reshape(-1, self._joint_count)
-        if rows is None or len(values) == rows:
-            return values
-        if len(values) == 1:
-            return values.repeat(rows, axis=0)
-        raise InputError(f"There are {rows} targets and {len(values)} starts. Give one start, or one for each target.")
