@@ -292,3 +292,15 @@ def test_t_chooses_among_several_tools(tmp_path):
 def test_a_bad_tool_is_refused_by_its_key(tmp_path, tables, cause):
     with pytest.raises(InputError, match=cause):
         load_robot(gantry_with(tmp_path, tables))
+
+
+def test_a_stored_program_works_its_pen_and_outputs_and_its_check_switches_nothing(tmp_path):
+    (tmp_path / "programs").mkdir()
+    (tmp_path / "programs/dash.nc").write_text("G0 X0 Y0 Z0\nG1 X10\nM64 P0\nM3\nG1 X20\nM5\nM65 P0\nG28\n")
+    host = enabled_host(bench := Wired(tmp_path, LIFT + PUMP))
+    host.ask("$RUN=dash")
+    bench.run_until(lambda: not bench.hosts.has_work)
+    (x, _, z, _), lit = bench.path.T, np.array([pins["lamp"] for pins in bench.on])
+    assert x[lit][[0, -1]] == approx((10, 20), abs=0.02) and np.count_nonzero(np.diff(lit)) == 2
+    first = np.flatnonzero(lit)[0]
+    assert z[:first][x[:first] > 1] == approx(5, abs=0.02) and z[lit].min() == approx(0, abs=0.02)
