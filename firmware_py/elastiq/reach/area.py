@@ -23,7 +23,7 @@ from elastiq.robot.surroundings import assumed_floors
 
 MOST_NODES_ACROSS = 130
 SEED_EVERY = 4  # nodes: a region that is narrower each way may be missed
-SLOPES_DEG, SLOPE_TRIALS = (0, 15, 30, 45), 80  # beside park's own; a pen writes at any of them
+SLOPES_DEG, SLOPE_TRIALS = (0, 15, 30, 45), 300  # beside park's own; a pen writes at any of them
 STEPS_M = tuple(digit * 10.0**power for power in range(-4, 3) for digit in (1, 2, 2.5, 4, 5, 8))
 
 _NEIGHBOURS = (1, 0), (-1, 0), (0, 1), (0, -1)
