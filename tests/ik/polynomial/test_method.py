@@ -8,7 +8,7 @@ from elastiq.ik.polynomial.entries import count_passes
 from elastiq.ik.polynomial.parts import MOST_PASSES
 from tests.ik import robots
 from tests.ik.polynomial.format_1.write import CHAINS, HERE
-from tests.ik.polynomial.test_model import fitted
+from tests.ik.polynomial.test_model import fitted, long_leg
 from tests.ik.robots import pose_errors, random_joints, tip_poses
 
 LOOSE = {"position_tolerance": 2e-3, "angle_tolerance": np.radians(1.0)}
@@ -18,6 +18,10 @@ ARMS = [robots.human_leg, robots.so101, robots.ur5, robots.panda]
 def solver_of(build, **settings):
     chain, model = fitted(build)
     return chain, Solver(chain, model.goal, "polynomial", model=model, **LOOSE | settings)
+
+
+def long_shin():
+    return long_leg(0.75, 1.22, 1.3)
 
 
 def met(chain, q, targets, goal="pose"):
@@ -62,6 +66,13 @@ def test_no_prediction_for_the_leg_is_5_mm_off(goal):
     chain, model = fitted(robots.human_leg, goal)
     targets = chain.forward(random_joints(chain, 100_000, seed=13))
     assert np.linalg.norm((chain.forward(model.predict(targets)) - targets)[:, :3, 3], axis=1).max() < 5e-3
+
+
+def test_a_hip_at_its_limit_does_not_trap_the_passes_of_a_straight_leg():
+    chain, model = fitted(long_shin)
+    q = random_joints(chain, 3000, seed=15)
+    q[:, 0], q[:, 3] = chain.lower[0] + 0.02 * np.random.default_rng(0).random(len(q)), 0.02 * q[:, 3]
+    assert model.predict(chain.forward(q), with_miss=True).miss_m.max() < 5e-3
 
 
 @pytest.mark.parametrize("stored", [False, True])

@@ -13,8 +13,8 @@ from tests.ik import robots
 from tests.ik.robots import ZERO, X, Y, Z, insect_leg, pose_errors, random_joints, serial, tip_poses
 
 
-def long_leg():
-    factors = {"j4": 1.9, "j5": 1.2, "tool": 1.5}
+def long_leg(thigh=1.9, shin=1.2, foot=1.5):
+    factors = {"j4": thigh, "j5": shin, "tool": foot}
     joints = (replace(j, xyz=tuple(np.multiply(j.xyz, factors.get(j.name, 1)))) for j in robots.human_leg().joints)
     return Chain(Tree(tuple(joints)))
 
@@ -51,11 +51,11 @@ def fitted_once(build, goal):
     [
         (robots.human_leg, None, 0.05),
         (long_leg, None, 0.05),
-        (robots.ur5, None, 8),
-        (robots.panda, None, 8),
-        (robots.so101, "axis", 4),
-        (robots.hobby_arm, "pitch", 1),
-        (robots.hobby_arm, "position", 1),
+        (robots.ur5, None, 0.2),
+        (robots.panda, None, 0.2),
+        (robots.so101, "axis", 1),
+        (robots.hobby_arm, "pitch", 0.2),
+        (robots.hobby_arm, "position", 0.2),
         (scara, None, 0.1),
         (gantry, None, 1e-3),
         (pan_and_tilt, None, 1e-3),

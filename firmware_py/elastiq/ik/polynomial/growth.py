@@ -25,9 +25,9 @@ _LEVELS = 2  # of the tree, in a round
 _MOST_DEPTH = 13
 _MOST_CUT = 512  # cells in a round, for a chain of up to seven joints
 _HELD_OUT = 128  # targets a cell
-_SCORED = 64  # targets a cell
-_SCORE_RIDGE = 3.0
-_IN_ORDER = 0.1  # passes. Keeping to the first branches keeps the others out of the cache
+_SCORED = 96  # targets a cell
+_SCORE_RIDGE = 1.0
+_IN_ORDER = 0.03  # passes. Keeping to the first branches keeps the others out of the cache
 _OUTSIDE, _OUTSIDE_WEIGHT = 4, 0.3  # a guess past a limit is only passed over, so it counts for less
 _CELLS_AT_ONCE = 256
 _MOST_DIMENSIONS = 4
@@ -94,7 +94,8 @@ class _Tree:
         )
         problem = pack(parts).problem
         bins, slopes, units = fit_slopes(task, problem)
-        self.survey = Survey(problem, task.chain, spins, SAMPLES_PER_CELL * leaves)
+        # With twice the samples, the finest cells are scored on some that are new. That gains nothing past six joints.
+        self.survey = Survey(problem, task.chain, spins, SAMPLES_PER_CELL * leaves * (2 if joints <= 6 else 1))
         self.parts = parts._replace(bins=bins, slopes=slopes, slope_units=units, twist_zero=self.survey.twist_zero)
         self.nodes, self.members = np.ones(1, np.int64), np.arange(len(self.survey.q))[None]
 

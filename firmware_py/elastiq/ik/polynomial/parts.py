@@ -64,6 +64,7 @@ class Cells(Struct):
     """`CellParts`, as kernels read them."""
 
     guesses: Ref[Problem]
+    unbound: Ref[Problem]  # with no limits on the joints that every patch suits
     leaves: Table[int]
     scores: Rows[np.float32]  # a row for each cell and branch
     cold_passes: int
@@ -157,9 +158,12 @@ def _problem(parts: Parts | CellParts) -> Problem:
 
 
 def _cells(parts: CellParts, problem: Problem) -> Cells:
+    joints, uncut = np.asarray(problem.joints).copy(), ~parts.bins.any(axis=1)
+    joints["lower"][uncut], joints["upper"][uncut] = -math.inf, math.inf
     tree = parts.features, parts.thresholds, parts.twist_zero, parts.guesses
     return Cells(
         guesses=with_tree(problem, *tree),
+        unbound=problem.replace(joints=joints, sums=[]),
         leaves=parts.leaves,
         scores=parts.scores.reshape(-1, 1 + FEATURES),
         cold_passes=parts.passes[0],

@@ -174,10 +174,13 @@ def estimate_by_cells(cells: Cells, problem: Problem, state: Evaluation, current
         lap = 0 if attempt < branches else attempt // branches
         if lap < 3:
             excess = predict(guesses, work, cell, _likeliest(cells, work, cell, state.distances, attempt == 0))
-            if excess > _MOST_EXCESS or (lap < 2 and (excess > 0.0) != (lap == 1)):
+            if lap < 2 and (excess > _MOST_EXCESS or (excess > 0.0) != (lap == 1)):
                 continue
         else:
             scatter(guesses, work, attempt - 3 * branches)
+        if lap >= 2 and attempt & 1 == 0:  # a joint that is held at a limit can trap the passes short of an answer
+            make_passes(cells, cells.unbound, work, 0, 1, True)
+            copy(work.answer, work.q, joints)
         fewest = cells.cold_passes + (work.sweeps if len(current) else 0)
         cost = _try(cells, problem, work, fewest, 1 if lap < 2 else _PATIENCE, True)
         if len(current) and cost <= SOLVED:

@@ -19,7 +19,7 @@ _MOST_SLOPES = 600_000  # 0.7 MB
 _BYTE = 127
 _MOST_CUTS = 48  # along one joint
 _SMOOTH = 0.08  # a run that is no rougher than this needs no cut
-_TRIALS = 2048
+_TRIALS = 2048  # for a chain of up to seven joints
 _COARSE_BINS = 32
 _NEIGHBOUR = 0.15  # radians, or their worth in distance
 _NUDGE = 1e-6
@@ -88,7 +88,8 @@ class _Nudger:
 
     def roughness(self) -> Floats:
         """[joint, bin]: the share of an error that a pass leaves, for being a bin away from its patch's centre."""
-        q, per_unit = self.task.sample(_TRIALS, seed=1), bins_per_unit(self.problem)
+        trials = max(_TRIALS * 7**2 // max(len(self.units), 7) ** 2, _COARSE_BINS)
+        q, per_unit = self.task.sample(trials, seed=1), bins_per_unit(self.problem)
         slopes, rows = self.regress(q), []
         for j, shift in enumerate(_NEIGHBOUR * np.diag(self.units)):
             left = slopes @ (self.errors(q + shift) - self.errors(q - shift)).swapaxes(1, 2)
