@@ -61,3 +61,13 @@ def test_a_service_with_no_linker_says_what_that_costs_and_how_to_mend_it(tmp_pa
     with simulated_service("leg"):
         pass
     assert capfd.readouterr().err.count("40 MB more, because there is no linker. Install one, with `sudo apt") == 1
+
+
+def test_the_largest_library_compiles_in_what_a_small_pi_can_spare(tmp_path, monkeypatch):
+    monkeypatch.setenv("ELASTIQ_CACHE_DIR", str(tmp_path))
+    program = """import resource
+from elastiq.native.library import load
+load("elastiq.ik.search.entries")
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
+    peak_kb = int(subprocess.run([sys.executable, "-c", program], capture_output=True, check=True).stdout)
+    assert 100 < peak_kb / 1024 < 300  # with its parent, 350 MB
