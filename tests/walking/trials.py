@@ -6,6 +6,8 @@ import math
 import numpy as np
 
 from elastiq.client.errors import CommandRefused
+from elastiq.motion.curves import Pose
+from elastiq.motion.trajectory import BODY_COLUMNS
 from elastiq.physics.model import Conditions
 from elastiq.robot.masses import Masses
 from tests.walking.rig import Walker
@@ -68,9 +70,10 @@ def _way(first, last):
     return math.dist(first[:2], last[:2]), abs(last[2] - first[2])
 
 
-def _reckoned(status):
-    x, y, heading = status.odometry
-    return x, y, heading + status.body[5]
+def _reckoned(walker):
+    """The odometry, with the yaw that the body has been given on top."""
+    x, y, heading = walker.client.status().odometry
+    return x, y, heading + Pose.of_row(walker.machine.trajectory.point[-BODY_COLUMNS:]).rpy[2]
 
 
 def random_walk(name, seconds, seed=0):
@@ -90,7 +93,7 @@ def random_walk(name, seconds, seed=0):
         if rng.random() < 0.25:
             body = rng.uniform(-1, 1, 6) * [0, 0, 0.04 * size_m, 0.07, 0.07, 0.07]
         velocity = rng.uniform(-1.2, 1.2, 3) * gait.top_velocity * (rng.random(3) < 0.7)
-        first, before = len(watch.poses) - 1, _reckoned(robot.status())
+        first, before = len(watch.poses) - 1, _reckoned(walker)
         try:
             walker.walk(rng.uniform(2, 6), *velocity, body=body)
         except CommandRefused:
@@ -99,7 +102,7 @@ def random_walk(name, seconds, seed=0):
             walker.settle()
         x, y, _, _, _, yaw = np.array(watch.poses[first:]).T
         made += _way((x[0], y[0], yaw[0]), (x[-1], y[-1], np.unwrap(yaw)[-1]))
-        reported += _way(before, _reckoned(robot.status()))
+        reported += _way(before, _reckoned(walker))
     walker.settle()
     return {
         "seconds": len(watch.tilts_deg) * walker.period_s,

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import mujoco
 import numpy as np
 
+from elastiq.motion.gait.patterns import STANDING_POSE
 from elastiq.robot.masses import Masses
 from elastiq.robot.model import Robot
 
@@ -58,11 +59,13 @@ def build_model(robot: Robot, conditions: Conditions, period_s: float) -> Any:
         bodies[0].add_freejoint()
         middle = (hips.min(axis=0) + hips.max(axis=0)) / 2
         bodies[0].add_geom(type=mujoco.mjtGeom.mjGEOM_BOX, pos=middle, size=half_size_m)
-    for leg in legs:
-        foot = masses.skeleton.point(leg.chain.tip)
+    standing = robot.pose(STANDING_POSE if STANDING_POSE in robot.poses else "park")
+    for leg in legs:  # the tip is the sole, so the ball is above it
+        above = FOOT_RADIUS_REACHES * reach_m * leg.chain.forward(standing[leg.columns])[2, :3]
+        foot = masses.skeleton.point(leg.chain.tip, tuple(above))
         bodies[foot.body].add_geom(name=leg.name, pos=foot.xyz, size=[FOOT_RADIUS_REACHES * reach_m])
         for rod in masses.skeleton.rods(leg.chain, LINK_RADIUS_REACHES * reach_m, {}):
-            if rod.start.body == rod.end.body != 0:  # its far end is its lowest point, or else another rod's is
+            if rod.end.body and rod.end != masses.skeleton.point(leg.chain.tip):  # a rod is lowest at an end
                 bodies[rod.end.body].add_geom(pos=rod.end.xyz, size=[rod.radius_m])
     _add_servos(spec, robot, masses)
     return spec.compile()

@@ -19,7 +19,7 @@ HOME_M = 0.001  # a foot this near its home need not step
 SWAYED_M = 0.003
 QUICK_CYCLE_S = 1.5  # a gait that is slower does not step back home once its host has gone
 RISE_RADII_S = 0.6
-LEVELLING_PER_S = 2.0
+LEVELLING_PER_S, STEPPING_LEVELLING_PER_S = 2.0, 0.7  # any faster, and it would chase a trot's rocking
 LEVEL_ENOUGH = 0.004  # so that a sensor's noise does not keep the servos busy
 ROUNDING_S = 1e-9
 
@@ -31,13 +31,33 @@ def stance_s(cycle: Cycle) -> float:
 
 
 @kernel()
+def _fastest_foot_m_s(cycle: Cycle, velocity: Vector) -> float:
+    fastest = 0.0
+    for index in range(len(cycle.feet)):
+        fastest = max(fastest, norm(velocity_at(cycle.feet[index].home, velocity)))
+    return fastest
+
+
+@kernel()
+def _begin_beat(cycle: Cycle, beat: int) -> None:
+    """A trot rocks less the longer its feet are all down, so it spends on that what its speed leaves of the stride."""
+    new, timing = cycle.order.timing, cycle.timing
+    cycle.beat, cycle.clock_s, cycle.swinging = beat, 0.0, False
+    if new.pattern == timing.pattern:
+        speed_m_s = max(_fastest_foot_m_s(cycle, cycle.velocity), _fastest_foot_m_s(cycle, cycle.order.velocity), 1e-9)
+        spare_s = min((new.brisk_m_s / speed_m_s - 1.0) * (new.down_s + new.swing_s), new.calm_down_s - new.down_s)
+        timing.down_s = new.down_s + cycle.period_s * math.floor(max(spare_s + ROUNDING_S, 0.0) / cycle.period_s)
+        timing.trim = new.trim
+
+
+@kernel()
 def take_up_gait(cycle: Cycle) -> None:
     """The one that was last ordered."""
     new, timing = cycle.order.timing, cycle.timing
-    timing.pattern, timing.beats, timing.down_s, timing.swing_s = new.pattern, new.beats, new.down_s, new.swing_s
-    timing.lift_m, timing.stride_m, timing.accel_m_s2 = new.lift_m, new.stride_m, new.accel_m_s2
-    timing.lean, timing.steepest, timing.trim = new.lean, new.steepest, new.trim
-    cycle.beat, cycle.clock_s, cycle.stepping = 0, 0.0, False
+    timing.pattern, timing.beats, timing.swing_s, timing.lift_m = new.pattern, new.beats, new.swing_s, new.lift_m
+    timing.stride_m, timing.accel_m_s2, timing.surge_s = new.stride_m, new.accel_m_s2, new.surge_s
+    timing.margin_m, timing.steepest, cycle.stepping = new.margin_m, new.steepest, False
+    _begin_beat(cycle, 0)
 
 
 @kernel()
@@ -59,10 +79,8 @@ def _from_home(foot: Foot, point: Vector) -> Vector:
 @kernel()
 def _room_m(cycle: Cycle, velocity: Vector) -> float:
     """How far from home a foot may be at this velocity."""
-    fastest = 0.0
-    for index in range(len(cycle.feet)):
-        fastest = max(fastest, norm(velocity_at(cycle.feet[index].home, velocity)))
-    return max(STROKE_SLACK * fastest * stance_s(cycle) / 2.0, LEAST_ROOM_STRIDES * cycle.timing.stride_m)
+    half_stroke_m = _fastest_foot_m_s(cycle, velocity) * stance_s(cycle) / 2.0
+    return max(STROKE_SLACK * half_stroke_m, LEAST_ROOM_STRIDES * cycle.timing.stride_m)
 
 
 @kernel()
@@ -103,16 +121,26 @@ def _furthest_m(cycle: Cycle, only_next: bool) -> float:
 
 @kernel()
 def sway_for_swing(cycle: Cycle) -> Vector:
-    """Toward the middle of the feet that will be down, as they will be halfway through the swing."""
-    timing, support, homes, count = cycle.timing, ZERO, ZERO, 0
-    for index in range(len(cycle.feet)):
-        homes = add(homes, cycle.feet[index].home)
-        if beats_to_wait(cycle, index):
-            support, count = add(support, cycle.feet[index].at), count + 1
+    """Across the line between the swinging foot's neighbours, as they will be halfway through its swing."""
+    timing, sway = cycle.timing, cycle.timing.trim
     ahead_s = timing.down_s - cycle.clock_s + timing.swing_s / 2.0
-    middle = carried(scale(support, 1.0 / count), cycle.velocity, -ahead_s)
-    x, y, _ = subtract(middle, scale(homes, 1.0 / len(cycle.feet)))
-    return add(timing.trim, (timing.lean * x, timing.lean * y, 0.0))
+    for index in range(len(cycle.feet)):
+        if timing.margin_m > 0.0 and beats_to_wait(cycle, index) == 0:
+            before, after = cycle.feet[index].neighbours
+            first = carried(cycle.feet[before].at, cycle.velocity, -ahead_s)
+            x, y, _ = subtract(carried(cycle.feet[after].at, cycle.velocity, -ahead_s), first)
+            inward = scale((-y, x, 0.0), 1.0 / math.hypot(x, y))
+            sway = add(sway, scale(inward, max(timing.margin_m - dot(subtract(cycle.middle, first), inward), 0.0)))
+    return sway
+
+
+@kernel()
+def body_shift(cycle: Cycle) -> Vector:
+    """The sway, and a trot's surge: the body lingers over the line between two feet, as an inverted pendulum would."""
+    timing = cycle.timing
+    phase = math.tau * (cycle.clock_s - timing.down_s / 2.0) / (timing.down_s + timing.swing_s)
+    surge_s = timing.surge_s * math.sin(phase)
+    return add(cycle.sway.at, (surge_s * cycle.velocity[0], surge_s * cycle.velocity[1], 0.0))
 
 
 @kernel()
@@ -143,6 +171,8 @@ def _with_feet_down(cycle: Cycle, wanted: Vector) -> bool:
             return False
         while _furthest_m(cycle, True) < HOME_M:
             cycle.beat = (cycle.beat + 1) % timing.beats
+    if not cycle.stepping:
+        timing.trim = cycle.order.timing.trim
     cycle.sway_goal = sway_for_swing(cycle)
     ready = norm(subtract(cycle.sway_goal, cycle.sway.at)) < SWAYED_M and norm(cycle.settling.at) == 0.0
     if ready and cycle.clock_s > timing.down_s - ROUNDING_S:
@@ -167,7 +197,7 @@ def _move_feet(cycle: Cycle) -> None:
             x, y, _ = carried(foot.at, velocity, -period_s)
             foot.at = x, y, foot.home[2] + foot.astray * cycle.settling.at[0]
     if left_s < ROUNDING_S:
-        cycle.swinging, cycle.beat, cycle.clock_s = False, (cycle.beat + 1) % timing.beats, 0.0
+        _begin_beat(cycle, (cycle.beat + 1) % timing.beats)
     turn = velocity[2] * period_s
     was = subtract(cycle.sway.at, scale(cycle.sway.rate, period_s))
     x, y, _ = turned(subtract(carried(cycle.sway.at, velocity, period_s), was), cycle.odometry[2])
@@ -178,7 +208,8 @@ def _move_feet(cycle: Cycle) -> None:
 def _level(cycle: Cycle, accel_m_s2: float) -> bool:
     """Take the ground to slope more, the more the carriage tilts. Returns whether it is still."""
     goal, steepest = add(cycle.slope.at, cycle.tilt), cycle.timing.steepest
-    rate = LEVELLING_PER_S * max(norm(cycle.tilt) - LEVEL_ENOUGH, 0.0) if cycle.mode == WALKING else 0.0
+    gain = STEPPING_LEVELLING_PER_S if cycle.stepping else LEVELLING_PER_S
+    rate = gain * max(norm(cycle.tilt) - LEVEL_ENOUGH, 0.0) if cycle.mode == WALKING else 0.0
     if norm(goal) > steepest:
         goal = scale(goal, steepest / norm(goal))
     follow(cycle.slope, goal, rate, accel_m_s2 / cycle.radius_m, cycle.period_s)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from elastiq.arrays import Floats
 from elastiq.collision.scene import Scene
 from elastiq.kinematics.frames import link_poses
 from elastiq.kinematics.tree import Vector
@@ -19,16 +20,19 @@ from elastiq.robot.schema import GaitTable
 
 GRAVITY_M_S2 = 9.81
 # Lengths are in legs: the distance from hip to foot when standing.
-LIFT_LEGS, TROT_LIFT_LEGS, STRIDE_LEGS = 0.16, 0.1, 0.6
+LIFT_LEGS, TROT_LIFT_LEGS, STRIDE_LEGS = 0.16, 0.09, 0.6
 # Times are in units of sqrt(height / g), in which a body that is off balance falls e times further.
-SHORTEST_SWING, LONGEST_TROT_SWING, DOWN = 1.5, 2.0, 0.5
+SHORTEST_SWING, LONGEST_TROT_SWING, DOWN, CALM_TROT_DOWN = 1.5, 2.0, 0.5, 1.0
+TROT_SURGE = 0.05
 LONGEST_SWING_S = 8.0
 SWING_GROWTH = 1.12
 WORTH_A_LONGER_SWING = 1.02
-ACCEL_M_S2 = 0.05 * GRAVITY_M_S2
+ACCEL_M_S2, TROT_ACCEL_M_S2 = 0.05 * GRAVITY_M_S2, 0.025 * GRAVITY_M_S2
 ACCEL_SHARE = 0.15  # of a swinging foot's, which is what slow servos can spare
-LEAN, SAFE_MARGIN_RADII = 0.6, 0.2
+SAFE_MARGIN_RADII = 0.2
+LEAN_STRIDES = 0.25  # what walking backward adds to a lean
 STEEPEST_DEG = 15
+BRISK_SHARE = 0.95
 HALVINGS = 6
 _FAST = 1e3
 
@@ -37,6 +41,7 @@ class Gait(NamedTuple):
     name: str
     timing: Timing
     top_velocity: Vector  # each of the three alone, whichever way is slower, with no body pose
+    trim_gains: Floats  # how the trim's x and y change with the body's z, roll, pitch and yaw
 
 
 class Fitter:
@@ -59,7 +64,8 @@ class Fitter:
             if timing is not None:
                 timing.steepest = self._steepest(timing) if self._robot.imu else 0.0
                 tops = [min(self._top(timing, axis, sign) for sign in (1, -1)) for axis in range(3)]
-                return Gait(name, timing, (tops[0], tops[1], tops[2]))
+                timing.brisk_m_s = BRISK_SHARE * min(tops[0], tops[1], tops[2] * self._stance.radius_m)
+                return Gait(name, timing, (tops[0], tops[1], tops[2]), self._trim_gains(name)[:, 1:])
         mend = f"Set [gaits.{name}], or a [poses.stand] that leaves the legs room to move"
         raise Refused(Refusal.UNSUPPORTED, f"this robot cannot step in the gait '{name}': {flaw}. {mend}")
 
@@ -95,7 +101,7 @@ class Fitter:
 
     def _fastest(self, name: str, table: GaitTable, lift_m: float) -> tuple[Timing | None, str | None]:
         """A short swing spends the servos on the lift, and a long one wastes time. Find the best between them."""
-        trim = self._trim() if self._leans(name) else ZERO
+        trim = *self._trim_gains(name)[:, 0].tolist(), 0.0
         best, best_m_s, flaw = None, 0.0, None
         for swing_s in [self._in_ticks(table.swing_s)] if table.swing_s else self._swings_s(name):
             timing = self._timing(name, table, lift_m, swing_s).replace(trim=trim)
@@ -118,37 +124,53 @@ class Fitter:
 
     def _timing(self, name: str, table: GaitTable, lift_m: float, swing_s: float) -> Timing:
         stance, pattern = self._stance, np.array(self._stance.patterns[name])
-        accel = min(ACCEL_M_S2, ACCEL_SHARE * 2 * math.pi**2 * lift_m / swing_s**2)
-        beats, lean, down_s = pattern.max() + 1, 0.0, DOWN * self._fall_s
+        accel = min(
+            TROT_ACCEL_M_S2 if name == "trot" else ACCEL_M_S2, ACCEL_SHARE * 2 * math.pi**2 * lift_m / swing_s**2
+        )
+        stride_m = table.stride_mm / 1000 if table.stride_mm else STRIDE_LEGS * self.leg_m
+        beats, margin_m, down_s = pattern.max() + 1, 0.0, DOWN * self._fall_s
         if name != "trot" and self._leans(name):
-            supports = np.array([stance.feet[pattern != beat, :2].mean(axis=0) for beat in range(beats)])
-            shift_m = LEAN * np.linalg.norm(supports - np.roll(supports, 1, axis=0), axis=1).max()
-            lean, down_s = LEAN, math.sqrt(2 * shift_m / accel)  # at twice that acceleration, there and to rest
+            margin_m = SAFE_MARGIN_RADII * stance.radius_m
+            shift_m = 2 * (margin_m - stance.margin_m(name)) + LEAN_STRIDES * stride_m  # from one side to the other
+            down_s = math.sqrt(2 * shift_m / accel)  # at twice that acceleration, there and to rest
+        down_s = self._in_ticks(down_s if table.down_s is None else table.down_s)
+        is_free = name == "trot" and table.down_s is None
         return Timing(
             pattern=list(stance.patterns).index(name),
             beats=beats,
-            down_s=self._in_ticks(down_s if table.down_s is None else table.down_s),
+            down_s=down_s,
+            calm_down_s=self._in_ticks(CALM_TROT_DOWN * self._fall_s) if is_free else down_s,
             swing_s=swing_s,
             lift_m=lift_m,
-            stride_m=table.stride_mm / 1000 if table.stride_mm else STRIDE_LEGS * self.leg_m,
+            stride_m=stride_m,
+            surge_s=TROT_SURGE * self._fall_s if name == "trot" else 0.0,
             accel_m_s2=accel,
-            lean=lean,
+            margin_m=margin_m,
         )
 
     def _leans(self, name: str) -> bool:
         return self._stance.margin_m(name) < SAFE_MARGIN_RADII * self._stance.radius_m
 
-    def _trim(self) -> Vector:
-        """The legs' own mass stays partly behind when the body shifts: c' = c + (1 - dc/dfeet) shift."""
-        stance, probe_m = self._stance, 1e-4
-        centre, gains = self._masses.centre(stance.joints), []
-        for axis in range(2):
+    def _trim_gains(self, name: str) -> Floats:
+        """The shift in x and y that puts the centre of mass over the middle of the feet.
+
+        The columns are for standing, then for a unit of z, roll, pitch and yaw. The legs' own mass stays partly behind
+        when the body moves, so each motion is tried.
+        """
+        stance, probe = self._stance, 1e-4
+        if not self._leans(name):
+            return np.zeros((2, 5))
+        centre, moves = self._masses.centre(stance.joints), []
+        inverses = [np.linalg.pinv(leg.chain.jacobian(stance.joints[leg.columns])[:3]) for leg in stance.legs]
+        for shift, turn in probe * np.eye(6).reshape(6, 2, 3):
             joints = stance.joints.copy()
-            for leg in stance.legs:
-                joints[leg.columns] += probe_m * np.linalg.pinv(leg.chain.jacobian(joints[leg.columns])[:3])[:, axis]
-            gains.append(max(1 - (self._masses.centre(joints) - centre)[axis] / probe_m, 0.5))
-        x, y = ((stance.middle - centre)[:2] / gains).tolist()
-        return x, y, 0.0
+            for leg, inverse, foot in zip(stance.legs, inverses, stance.feet, strict=True):
+                joints[leg.columns] -= inverse @ (shift + np.cross(turn, foot))
+            moves.append((self._masses.centre(joints) - centre + shift + np.cross(turn, centre))[:2] / probe)
+        gains: Floats = np.linalg.pinv(np.transpose(moves[:2])) @ -np.transpose(
+            [(centre - stance.middle)[:2], *moves[2:]]
+        )
+        return gains
 
     def _in_ticks(self, time_s: float) -> float:
         return max(round(time_s / self._period_s), 1) * self._period_s

@@ -6,6 +6,7 @@ from elastiq.ik.elastic.model import PerJoint
 from elastiq.kinematics.forward import Frames, forward_kinematics
 from elastiq.kinematics.quaternion import Quaternion, add, conjugate, multiply, rotate, subtract
 from elastiq.motion.curves import from_rpy
+from elastiq.motion.gait.cycle import body_shift
 from elastiq.motion.gait.plane import ZERO, rest_at
 from elastiq.motion.gait.state import Cycle
 from elastiq.native import Struct, Table, kernel, scratch
@@ -25,9 +26,10 @@ def solve_legs(cycle: Cycle, point: Table[float]) -> bool:
     A slope only raises and lowers the feet, so that the body's weight stays over them.
     """
     leg, into_body, solved = scratch(_Leg), conjugate(from_rpy(cycle.rpy.at)), True
+    shift = body_shift(cycle)
     for index in range(len(cycle.feet)):
         foot = cycle.feet[index]
-        columns, pose, (x, y, z) = foot.columns, leg.pose, subtract(foot.at, cycle.sway.at)
+        columns, pose, (x, y, z) = foot.columns, leg.pose, subtract(foot.at, shift)
         place = x, y, z + cycle.slope.at[0] * x + cycle.slope.at[1] * y
         pose[0], pose[1], pose[2] = rotate(into_body, subtract(place, cycle.xyz.at))
         pose[3], pose[4], pose[5], pose[6] = multiply(into_body, foot.facing)

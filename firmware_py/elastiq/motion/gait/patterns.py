@@ -42,12 +42,21 @@ class Stance:
                 mounts=leg.chain.mount_table,
                 columns=leg.columns,
                 levers_m=leg.chain.levers_m / leg.chain.reach_m,
+                neighbours=(self._ring[place - 1], self._ring[(place + 1) % len(self._ring)]),
                 home=tip[:3, 3],
                 facing=quaternion_from_rotation(tip),
             )
-            for leg, tracker, tip in zip(self.legs, self._trackers, self._tips, strict=True)
+            for leg, tracker, tip, place in zip(
+                self.legs, self._trackers, self._tips, np.argsort(self._ring), strict=True
+            )
         ]
-        return Cycle(feet=feet, patterns=list(self.patterns.values()), period_s=period_s, radius_m=self.radius_m)
+        return Cycle(
+            feet=feet,
+            patterns=list(self.patterns.values()),
+            period_s=period_s,
+            radius_m=self.radius_m,
+            middle=self.middle,
+        )
 
     def margin_m(self, gait: str) -> float:
         """How far the middle of the feet is inside those that are down, in the worst beat; below 0 if outside."""

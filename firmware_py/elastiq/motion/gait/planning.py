@@ -60,6 +60,7 @@ class WalkPlanner:
             pose_speed_m_s=feed_m_s,
             pose_speed_rad_s=feed_m_s / METRES_A_RADIAN,
         )
+        order.timing.trim = np.add(gait.timing.trim, [*gait.trim_gains @ (body.xyz[2], *body.rpy), 0.0])
         if (question := (gait.name, velocity, body, x, y)) != self._last[0]:
             if any(body.xyz + body.rpy):
                 self._check_pose(order.replace(velocity=ZERO), gait.name)

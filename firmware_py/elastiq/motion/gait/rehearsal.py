@@ -7,6 +7,7 @@ import numpy as np
 
 from elastiq.arrays import Floats
 from elastiq.collision.scene import Scene
+from elastiq.kinematics.quaternion import scale
 from elastiq.kinematics.tree import Vector
 from elastiq.kinematics.vectors import copy
 from elastiq.motion.gait.cycle import advance_cycle, stance_s, sway_for_swing, take_up_gait, until_lifted_s
@@ -21,7 +22,7 @@ from elastiq.robot.model import Robot
 
 SPEED_SHARE = 0.95  # of a servo's top speed, which it reaches only with no load
 # A change of velocity takes more of the servos, and more room, than a steady walk.
-SERVO_RESERVE, ROOM_RESERVE, LEAN_RESERVE, LIFT_RESERVE = 1.05, 1.35, 1.2, 1.1
+SERVO_RESERVE, ROOM_RESERVE, LEAN_RESERVE, LIFT_RESERVE, POSE_RESERVE = 1.05, 1.35, 1.2, 1.1, 1.15
 SERVO_SAMPLES, ROOM_SAMPLES = 12, 5
 LONGEST_BEAT = 3.0  # times its nominal length, when it waits for the body to lean
 
@@ -35,8 +36,9 @@ def _run(
     The share is infinite if a leg cannot follow.
     """
     order, joints = cycle.order, path.shape[1]
+    cycle.velocity = order.velocity
     take_up_gait(cycle)
-    cycle.velocity, cycle.mode, cycle.swinging, cycle.stepping = order.velocity, WALKING, False, True
+    cycle.mode, cycle.stepping = WALKING, True
     for index in range(len(cycle.feet)):
         foot = cycle.feet[index]
         foot.at = carried(foot.home, order.velocity, until_lifted_s(cycle, index) - stance_s(cycle) / 2.0)
@@ -73,14 +75,16 @@ class Rehearsal:
 
     def flaw(self, order: Order, slope: Vector = ZERO) -> str | None:
         """Why the robot cannot keep this up with something in hand, if it cannot."""
-        self._cycle.slope.at, (forward, left, turn) = slope, order.velocity
-        brisk = order.replace(velocity=(SERVO_RESERVE * forward, SERVO_RESERVE * left, SERVO_RESERVE * turn))
+        self._cycle.slope.at = slope
+        brisk = order.replace(velocity=scale(order.velocity, SERVO_RESERVE))
         if 1.0 < (share := self._path(brisk, SERVO_SAMPLES)[1]) < math.inf:
             return "a servo would pass its max_speed_dps or max_accel_dps2"
         # After a reversal the feet are out of step with the lean, so a gait that leans is tried both ways.
-        for factor in (ROOM_RESERVE, -1.0) if order.timing.lean else (ROOM_RESERVE,):
-            wide = order.replace(velocity=(factor * forward, factor * left, factor * turn))
-            wide.timing.lean, wide.timing.lift_m = LEAN_RESERVE * wide.timing.lean, LIFT_RESERVE * wide.timing.lift_m
+        for factor in (ROOM_RESERVE, -1.0) if order.timing.margin_m else (ROOM_RESERVE,):
+            wide = order.replace(velocity=scale(order.velocity, factor))
+            wide.xyz, wide.rpy = scale(order.xyz, POSE_RESERVE), scale(order.rpy, POSE_RESERVE)
+            wide.timing.margin_m *= LEAN_RESERVE
+            wide.timing.lift_m *= LIFT_RESERVE
             path, wide_share = self._path(wide, ROOM_SAMPLES)
             if math.inf in (share, wide_share):
                 return "a foot would be out of its leg's reach"
@@ -92,7 +96,7 @@ class Rehearsal:
         """A slow gait is run in longer ticks, of which a swing has `samples` or more."""
         timing, cycle = order.timing, self._cycle
         cycle.order, cycle.period_s = order, self._period_s * max(timing.swing_s / self._period_s // samples, 1.0)
-        beat_ticks = LONGEST_BEAT * (timing.down_s + timing.swing_s) / cycle.period_s
+        beat_ticks = LONGEST_BEAT * (timing.calm_down_s + timing.swing_s) / cycle.period_s
         path = np.empty((math.ceil((timing.beats + 1) * beat_ticks), len(self._stance.joints)))
         path[0] = self._stance.joints
         rows, share = self._run(path)

@@ -21,12 +21,15 @@ class Timing(Struct):
     pattern: int
     beats: int
     down_s: float
+    calm_down_s: float  # a longer `down_s`, for when there is time for it
+    brisk_m_s: float  # the feet's speed over the ground at which there is none
     swing_s: float
     lift_m: float
     stride_m: float  # the furthest that a foot may travel under the body
     accel_m_s2: float
-    lean: float  # the share of the way that the body goes toward the middle of the feet that stay down
+    margin_m: float  # how far the body leans to be inside the feet that stay down; 0 if it does not lean
     steepest: float  # the most slope that levelling may make up for
+    surge_s: float  # see `body_shift`
     trim: Vector  # the shift that puts the centre of mass over the middle of all the feet
 
 
@@ -46,6 +49,7 @@ class Foot(Struct):
     columns: Table[int]
     levers_m: Table[float]
     home: Vector  # in the standing pose
+    neighbours: tuple[int, int]  # the feet before and after it, anticlockwise
     facing: Quaternion
     at: Vector
     left: Vector  # where it left the ground
@@ -58,6 +62,7 @@ class Cycle(Struct):
     patterns: Rows[int]  # for each, the beat in which each foot swings
     period_s: float
     radius_m: float  # of the furthest foot
+    middle: Vector  # of the feet's homes
     order: Order
     timing: Timing  # the one in force
     mode: int
