@@ -101,7 +101,7 @@ mutants: $(VENV)/.with-test
 	$(BIN)/python tests/mutants.py logic
 
 # The service is measured in a second environment that, like a Pi's, has no SciPy. ONLY="tick wire" runs a part.
-bench: $(VENV)/.with-peers $(VENV)/.with-view $(VENV)/.with-test
+bench: $(VENV)/.with-peers $(VENV)/.with-physics $(VENV)/.with-view $(VENV)/.with-test
 	$(MAKE) VENV=$(VENV)-bare $(VENV)-bare/.core
 	$(BIN)/python -m benchmarks --without-scipy $(VENV)-bare/bin/python $(ONLY)
 

@@ -11,7 +11,7 @@ from benchmarks import manual
 from benchmarks.report import RESULTS
 
 LIKE_A_PI = ("footprint", "methods", "deadlines", "endurance", "wire")
-WITH_PEERS = ("tick", "peers", "solver", "paths", "polynomial", "relaxations", "collisions", "dragging")
+WITH_PEERS = ("tick", "peers", "solver", "paths", "polynomial", "relaxations", "collisions", "walking", "dragging")
 METHODS = ("elastiq", "bench", "braccio", "--simulate", "--json", RESULTS / "methods.json")
 
 

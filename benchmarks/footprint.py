@@ -77,7 +77,7 @@ def work(client):
         raise AssertionError("a target out of reach was accepted")
 
 
-def after_work(robot):
+def after_work(robot, work=work):
     """With the servos holding, so that every tick writes to the emulated boards.
 
     PSS shares each page among all that use it, this benchmark included. `alone_mb` charges the service in full for

@@ -7,7 +7,7 @@ from benchmarks.report import RESULTS, load
 
 PAGES = [
     Path(__file__).parent.parent / "docs" / name
-    for name in ("benchmarks.md", "solver.md", "elastic.md", "polynomial.md")
+    for name in ("benchmarks.md", "solver.md", "elastic.md", "legged.md", "polynomial.md")
 ]
 BLOCK = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 PATHS = {"star": "Long lines", "drawing": "Short lines", "streamed": "A streamed target a tick"}
@@ -279,6 +279,63 @@ def collision_routes(figures):
     )
 
 
+def walking(figures):
+    def ratio(value):
+        return judged(f"{value:.2f}", abs(value - 1) <= 0.15)
+
+    def mishaps(each):
+        found = {"fall": each["fell"], "alarm": each["alarm"], "limit": each["broken_limits"]}
+        found["collision"] = each["least_gap_mm"] <= 0
+        return judged(", ".join(name for name, seen in found.items() if seen) or "none", not any(found.values()))
+
+    def trot(label, runs, least):
+        speeds, falls = [each["lengths_a_second"] for each in runs], sum(each["fell"] for each in runs)
+        span = " to ".join(dict.fromkeys(f"{speed:.2f}" for speed in (min(speeds), max(speeds))))
+        tilt = f"{max(each['most_tilt_deg'] for each in runs):.1f}°"
+        return [label, judged(span, min(speeds) >= least), tilt, judged(f"{falls} of {len(runs)}", not falls)]
+
+    tick, memory_mb = figures["tick"], figures["memory"]["alone_mb"]
+    random = [
+        [name, f"{each['seconds']:.0f} s, {each['metres']:.1f} m", mishaps(each)]
+        + [ratio(each["speed_ratio"]), ratio(each["turn_ratio"])]
+        for name, each in figures["random"].items()
+    ]
+    trots = [
+        trot("As its file says", figures["trots"]["as_written"], 1.0),
+        trot("Masses, friction and servos off", figures["trots"]["unlike_the_file"], 0.0),
+    ]
+    slopes = [
+        [
+            name,
+            *(
+                judged(f"{each[key]:.1f}°", each[key] <= most)
+                for key, most in (("standing_deg", 2), ("walking_deg", 4))
+            ),
+        ]
+        for name, each in figures["slopes"].items()
+    ]
+    costs = [
+        judged(f"{short(tick[f'{name}_us'])} us, 1/{tick[f'{name}_ratio']:.0f}", tick[f"{name}_ratio"] >= 100)
+        for name in ("tick", "with_planning")
+    ]
+    return "\n".join(
+        [
+            table(["Random commands", "Walked", "Mishaps", "Speed, of that reported", "Turn rate, likewise"], random),
+            table(["SpotMicro's full trot", "Lengths a second", "Most tilt", "Falls"], trots),
+            table(["On a slope of 10°", "Most tilt, standing", "Walking"], slopes),
+            table(
+                [
+                    "A hexapod's tick in ikpy and ServoKit",
+                    "Elastiq's",
+                    "With its share of planning",
+                    "Service's memory",
+                ],
+                [[f"{short(tick['ikpy_us'])} us", *costs, judged(f"{memory_mb:.1f} MB", memory_mb <= 60)]],
+            ),
+        ]
+    )
+
+
 def share(part, whole, least):
     return judged(f"{part:,} of {whole:,}", part >= least * whole)
 
@@ -318,7 +375,7 @@ def paths(figures):
     )
 
 
-TABLES = {make.__name__: make for make in (tick, footprint, deadlines, wire, endurance, methods, relaxations)}
+TABLES = {make.__name__: make for make in (tick, footprint, deadlines, wire, walking, endurance, methods, relaxations)}
 TABLES |= {make.__name__: make for make in (polynomial, collision_commands, collision_meshes, collision_routes)}
 TABLES["paths"] = paths
 

@@ -54,7 +54,7 @@ class Ours:
     def __init__(self, robot, joints):
         buses, self.now, self.joints = EmulatedBuses(), 0.0, joints
         warm_up(robot, planner := Planner(robot))
-        self.machine = Machine(robot, open_bank(robot, buses), planner.touches)
+        self.machine = Machine(robot, open_bank(robot, buses), planner.touches, stance=planner.stance)
         self.controller = Controller(robot, planner, self.machine, lambda: self.now)
         make_null(buses.bus(1))
         self.controller.enable()

@@ -187,7 +187,10 @@ def test_body_moves_alone_keep_no_walk_going():
     )
 
 
-@pytest.mark.parametrize(("body", "why"), [((0, 0, 0.09), "out of its leg's reach"), ((0.05, 0, 0), "would tip")])
+@pytest.mark.parametrize(
+    ("body", "why"),
+    [((0, 0, 0.09), "out of its leg's reach"), ((0, 0, -0.085), "cannot step"), ((0.05, 0, 0), "would tip")],
+)
 def test_a_pose_that_it_cannot_walk_in_is_refused_and_latches_nothing(body, why):
     walker = Walker("spotmicro").standing()
     with pytest.raises(TargetRefused, match=why):

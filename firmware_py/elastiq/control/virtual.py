@@ -115,5 +115,4 @@ def warm_up(robot: Robot, planner: Planner) -> None:
     rehearsal.tick()
     rehearsal.status()
     if planner.stance:
-        with contextlib.suppress(Refused):
-            rehearsal.legs.walking.gait()
+        rehearsal.legs.walking.warm_up()

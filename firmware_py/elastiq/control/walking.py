@@ -10,6 +10,7 @@ from elastiq.control.remote import RemoteLoop
 from elastiq.kinematics.tree import Vector
 from elastiq.motion.curves import ZERO, Pose
 from elastiq.motion.gait.fitting import Gait
+from elastiq.motion.gait.level import sense
 from elastiq.motion.gait.planning import WalkPlanner
 from elastiq.motion.gait.source import GaitSource, as_rows
 from elastiq.motion.planner import Planner
@@ -44,6 +45,12 @@ class Walking:
     @cached_property
     def _planner(self) -> WalkPlanner:
         return WalkPlanner(*self._arguments)
+
+    def warm_up(self) -> None:
+        """Load the kernels, the sensor's too: a simulated start must compile all that a real one needs."""
+        assert self._planner
+        if self._arguments[0].imu is not None:
+            sense.bind()
 
     def gait(self, name: str | None = None) -> Gait:
         return self._planner.gait(name or self.gait_name)

@@ -16,6 +16,7 @@ SHIFTING, BRAKING = 2.0, 3.0  # in multiples of the walk's acceleration
 STROKE_SLACK = 1.1
 LEAST_ROOM_STRIDES = 0.2
 HOME_M = 0.001  # a foot this near its home need not step
+SWAY_ROUNDS = 6
 SWAYED_M = 0.003
 QUICK_CYCLE_S = 1.5  # a gait that is slower does not step back home once its host has gone
 RISE_RADII_S = 0.6
@@ -56,7 +57,8 @@ def take_up_gait(cycle: Cycle) -> None:
     new, timing = cycle.order.timing, cycle.timing
     timing.pattern, timing.beats, timing.swing_s, timing.lift_m = new.pattern, new.beats, new.swing_s, new.lift_m
     timing.stride_m, timing.accel_m_s2, timing.surge_s = new.stride_m, new.accel_m_s2, new.surge_s
-    timing.margin_m, timing.steepest, cycle.stepping = new.margin_m, new.steepest, False
+    timing.margin_m, timing.steepest, timing.slope_rise_m = new.margin_m, new.steepest, new.slope_rise_m
+    cycle.stepping = False
     _begin_beat(cycle, 0)
 
 
@@ -121,17 +123,31 @@ def _furthest_m(cycle: Cycle, only_next: bool) -> float:
 
 @kernel()
 def sway_for_swing(cycle: Cycle) -> Vector:
-    """Across the line between the swinging foot's neighbours, as they will be halfway through its swing."""
-    timing, sway = cycle.timing, cycle.timing.trim
+    """To well inside the feet that stay down, as they will be halfway through the swing.
+
+    The middle of the stance is pushed in from each edge in turn. No margin is so wide as to shut out those feet's own
+    middle, so there is always such a place.
+    """
+    timing, feet, support, count = cycle.timing, cycle.feet, ZERO, 0
+    if timing.margin_m == 0.0:
+        return timing.trim
     ahead_s = timing.down_s - cycle.clock_s + timing.swing_s / 2.0
-    for index in range(len(cycle.feet)):
-        if timing.margin_m > 0.0 and beats_to_wait(cycle, index) == 0:
-            before, after = cycle.feet[index].neighbours
-            first = carried(cycle.feet[before].at, cycle.velocity, -ahead_s)
-            x, y, _ = subtract(carried(cycle.feet[after].at, cycle.velocity, -ahead_s), first)
+    for index in range(len(feet)):
+        if beats_to_wait(cycle, index):
+            support, count = add(support, feet[index].at), count + 1
+    support, place = scale(support, 1.0 / count), carried(cycle.middle, cycle.velocity, ahead_s)
+    for attempt in range(SWAY_ROUNDS * len(feet)):
+        index = attempt % len(feet)
+        if beats_to_wait(cycle, index):
+            following = feet[index].following
+            if not beats_to_wait(cycle, following):
+                following = feet[following].following
+            corner = feet[index].at
+            x, y, _ = subtract(feet[following].at, corner)
             inward = scale((-y, x, 0.0), 1.0 / math.hypot(x, y))
-            sway = add(sway, scale(inward, max(timing.margin_m - dot(subtract(cycle.middle, first), inward), 0.0)))
-    return sway
+            margin_m = min(timing.margin_m, dot(subtract(support, corner), inward))
+            place = add(place, scale(inward, max(margin_m - dot(subtract(place, corner), inward), 0.0)))
+    return add(timing.trim, subtract(carried(place, cycle.velocity, -ahead_s), cycle.middle))
 
 
 @kernel()

@@ -30,8 +30,10 @@ WORTH_A_LONGER_SWING = 1.02
 ACCEL_M_S2, TROT_ACCEL_M_S2 = 0.05 * GRAVITY_M_S2, 0.025 * GRAVITY_M_S2
 ACCEL_SHARE = 0.15  # of a swinging foot's, which is what slow servos can spare
 SAFE_MARGIN_RADII = 0.2
+LEANING_STRIDE_WIDTHS = 0.45
 LEAN_STRIDES = 0.25  # what walking backward adds to a lean
 STEEPEST_DEG = 15
+SLOPE_RISES_RADII = (0.0, 0.3, -0.3, 0.6)
 BRISK_SHARE = 0.95
 HALVINGS = 6
 _FAST = 1e3
@@ -53,6 +55,7 @@ class Fitter:
         hips = np.array([(into_base @ links[leg.chain.moving_joints[0].child])[:3, 3] for leg in stance.legs])
         self.leg_m = float(np.linalg.norm(stance.feet - hips, axis=1).min())
         height_m = max(self._masses.centre(stance.joints)[2] - stance.middle[2], self.leg_m / 2)
+        self._rises_m = [radii * stance.radius_m for radii in SLOPE_RISES_RADII]
         self._fall_s = math.sqrt(height_m / GRAVITY_M_S2)
 
     def fit(self, name: str) -> Gait:
@@ -62,7 +65,7 @@ class Fitter:
         for lift in [table.lift_mm / 1000] if table.lift_mm else [lift_m, 0.8 * lift_m, 0.6 * lift_m]:
             timing, flaw = self._fastest(name, table, lift)
             if timing is not None:
-                timing.steepest = self._steepest(timing) if self._robot.imu else 0.0
+                timing.slope_rise_m, timing.steepest = self._for_slopes(timing) if self._robot.imu else (0.0, 0.0)
                 tops = [min(self._top(timing, axis, sign) for sign in (1, -1)) for axis in range(3)]
                 timing.brisk_m_s = BRISK_SHARE * min(tops[0], tops[1], tops[2] * self._stance.radius_m)
                 return Gait(name, timing, (tops[0], tops[1], tops[2]), self._trim_gains(name)[:, 1:])
@@ -87,6 +90,15 @@ class Fitter:
             middle = (low + high) / 2
             low, high = (middle, high) if middle < 1.0 and works(middle) else (low, middle)
         return low
+
+    def _for_slopes(self, timing: Timing) -> tuple[float, float]:
+        """The `slope_rise_m` that allows the steepest slope, and that slope.
+
+        Later gaits keep the first one's rise, so that the body does not jump at a change.
+        """
+        steepest = {rise_m: self._steepest(timing.replace(slope_rise_m=rise_m)) for rise_m in self._rises_m}
+        self._rises_m = [max(steepest, key=steepest.__getitem__)]
+        return self._rises_m[0], max(steepest.values())
 
     def _steepest(self, timing: Timing) -> float:
         """The most slope, whichever way, on which the robot can still step."""
@@ -130,6 +142,8 @@ class Fitter:
         stride_m = table.stride_mm / 1000 if table.stride_mm else STRIDE_LEGS * self.leg_m
         beats, margin_m, down_s = pattern.max() + 1, 0.0, DOWN * self._fall_s
         if name != "trot" and self._leans(name):
+            if table.stride_mm is None:  # or after a reversal, the feet that are down could be nearly in line
+                stride_m = min(stride_m, LEANING_STRIDE_WIDTHS * stance.width_m)
             margin_m = SAFE_MARGIN_RADII * stance.radius_m
             shift_m = 2 * (margin_m - stance.margin_m(name)) + LEAN_STRIDES * stride_m  # from one side to the other
             down_s = math.sqrt(2 * shift_m / accel)  # at twice that acceleration, there and to rest

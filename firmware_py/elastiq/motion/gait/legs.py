@@ -1,5 +1,6 @@
 """Between a cycle's feet and the joints."""
 
+import math
 from typing import Annotated
 
 from elastiq.ik.elastic.model import PerJoint
@@ -20,17 +21,21 @@ class _Leg(Struct):
 
 
 @kernel()
-def solve_legs(cycle: Cycle, point: Table[float]) -> bool:
-    """Move the legs' joints in `point` on to the feet. False if a leg cannot follow.
+def _ground_m(cycle: Cycle, x: float, y: float) -> float:
+    """How much higher than a level floor. A slope only raises and lowers the feet, so the weight stays over them."""
+    along_x, along_y, _ = cycle.slope.at
+    return along_x * x + along_y * y - cycle.timing.slope_rise_m * math.hypot(along_x, along_y)
 
-    A slope only raises and lowers the feet, so that the body's weight stays over them.
-    """
+
+@kernel()
+def solve_legs(cycle: Cycle, point: Table[float]) -> bool:
+    """Move the legs' joints in `point` on to the feet. False if a leg cannot follow."""
     leg, into_body, solved = scratch(_Leg), conjugate(from_rpy(cycle.rpy.at)), True
     shift = body_shift(cycle)
     for index in range(len(cycle.feet)):
         foot = cycle.feet[index]
         columns, pose, (x, y, z) = foot.columns, leg.pose, subtract(foot.at, shift)
-        place = x, y, z + cycle.slope.at[0] * x + cycle.slope.at[1] * y
+        place = x, y, z + _ground_m(cycle, x, y)
         pose[0], pose[1], pose[2] = rotate(into_body, subtract(place, cycle.xyz.at))
         pose[3], pose[4], pose[5], pose[6] = multiply(into_body, foot.facing)
         q = leg.q[: len(columns)]
@@ -53,7 +58,7 @@ def find_feet(cycle: Cycle, point: Table[float]) -> None:
             leg.q[joint] = point[foot.columns[joint]]
         forward_kinematics(foot.mounts, leg.q, frames.bodies, frames.tip)
         x, y, z = add(cycle.xyz.at, rotate(out_of_body, frames.tip.origin))
-        foot.at = add(cycle.sway.at, (x, y, z - cycle.slope.at[0] * x - cycle.slope.at[1] * y))
+        foot.at = add(cycle.sway.at, (x, y, z - _ground_m(cycle, x, y)))
         furthest_m = max(furthest_m, abs(foot.at[2] - foot.home[2]))
     for index in range(len(cycle.feet)):
         foot = cycle.feet[index]

@@ -33,6 +33,7 @@ class Stance:
         self.radius_m = float(np.hypot(*self.feet[:, :2].T).max())
         x, y, _ = (self.feet - self.middle).T
         self._ring = np.argsort(np.arctan2(y, x) % math.tau)  # from the front, down the left side and up the right
+        self.width_m = float(np.linalg.norm(self.feet[self._ring] - self.feet[np.roll(self._ring, 1)], axis=1).min())
         self.patterns = _patterns(np.argsort(self._ring).tolist(), int((y > 0).sum()))
 
     def new_cycle(self, period_s: float) -> Cycle:
@@ -42,7 +43,7 @@ class Stance:
                 mounts=leg.chain.mount_table,
                 columns=leg.columns,
                 levers_m=leg.chain.levers_m / leg.chain.reach_m,
-                neighbours=(self._ring[place - 1], self._ring[(place + 1) % len(self._ring)]),
+                following=self._ring[(place + 1) % len(self._ring)],
                 home=tip[:3, 3],
                 facing=quaternion_from_rotation(tip),
             )

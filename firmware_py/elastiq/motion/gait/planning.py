@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from elastiq.collision.scene import Scene
+from elastiq.kinematics.quaternion import scale
 from elastiq.kinematics.tree import Vector
 from elastiq.motion.curves import METRES_A_RADIAN, Pose
 from elastiq.motion.gait.fitting import SAFE_MARGIN_RADII, Fitter, Gait
@@ -17,6 +18,9 @@ from elastiq.robot.model import Robot
 SLOPE_STEP = 0.02  # a slope is rehearsed to this, so that the sensor's noise causes no new rehearsal
 MOST_SHIFT_RADII = SAFE_MARGIN_RADII / 2
 SAME_POSE = 1e-4
+DIRECTIONS = 32  # so neighbours differ by less than a rehearsal keeps in reserve
+MOST_KNOWN = 1024
+LEAST_TOP = 1e-9
 
 
 class WalkPlanner:
@@ -27,7 +31,10 @@ class WalkPlanner:
         self._default: str | None = robot.walking.gait
         self._fitter = Fitter(robot, stance, scene, period_s)
         self._gaits: dict[str, Gait] = {}
-        self._last: tuple[object, float] = (None, 0.0)
+        self._checked: tuple[Pose, str] | None = None
+        self._known: dict[
+            tuple[object, ...], tuple[float, bool]
+        ] = {}  # a size that works, and whether none larger does
 
     def gait(self, name: str | None = None) -> Gait:
         """With no name, the robot file's, or else the fastest that the robot can do."""
@@ -61,15 +68,33 @@ class WalkPlanner:
             pose_speed_rad_s=feed_m_s / METRES_A_RADIAN,
         )
         order.timing.trim = np.add(gait.timing.trim, [*gait.trim_gains @ (body.xyz[2], *body.rpy), 0.0])
-        if (question := (gait.name, velocity, body, x, y)) != self._last[0]:
-            if any(body.xyz + body.rpy):
-                self._check_pose(order.replace(velocity=ZERO), gait.name)
-            self._last = question, self._fitter.share(order, (x, y, z))
-        order.velocity = tuple(self._last[1] * np.array(velocity))
+        if (body, gait.name) != self._checked and any(body.xyz + body.rpy):
+            self._check_pose(order.replace(velocity=ZERO), gait.name)
+            self._checked = body, gait.name
+        order.velocity = scale(velocity, self._share(gait, order, (x, y, z)))
         if math.dist(body.xyz + body.rpy, body_now.xyz + body_now.rpy) > SAME_POSE:
-            on_the_way = self._fitter.share(order.replace(xyz=body_now.xyz, rpy=body_now.rpy), (x, y, z))
-            order.velocity = tuple(on_the_way * np.array(order.velocity))
+            on_the_way = order.replace(xyz=body_now.xyz, rpy=body_now.rpy)
+            order.velocity = scale(order.velocity, self._share(gait, on_the_way, (x, y, z)))
         return order
+
+    def _share(self, gait: Gait, order: Order, slope: Vector) -> float:
+        """A joystick never sends one velocity twice, so what a rehearsal finds is kept for all in its direction.
+
+        Sizes are sums of shares of the top speeds. Standing level, a size up to 1 lies between velocities that were
+        rehearsed when the gait was fitted.
+        """
+        shares = [speed / max(top, LEAST_TOP) for speed, top in zip(order.velocity, gait.top_velocity, strict=True)]
+        size, posture = sum(map(abs, shares)), (*order.xyz, *order.rpy, *slope)
+        if size <= (0.0 if any(posture) else 1.0):
+            return 1.0
+        key = gait.name, *posture, *(round(DIRECTIONS * share / size) for share in shares)
+        good, is_most = self._known.get(key, (0.0, False))
+        if size > good and not is_most:
+            if len(self._known) >= MOST_KNOWN:
+                self._known.clear()
+            share = self._fitter.share(order, slope)
+            good, _ = self._known[key] = share * size, share < 1.0
+        return min(good / size, 1.0)
 
     def _check_pose(self, on_the_spot: Order, name: str) -> None:
         most_m = max(MOST_SHIFT_RADII * self._stance.radius_m, self._stance.margin_m(name) / 2)

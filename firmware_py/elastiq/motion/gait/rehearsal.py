@@ -23,6 +23,7 @@ from elastiq.robot.model import Robot
 SPEED_SHARE = 0.95  # of a servo's top speed, which it reaches only with no load
 # A change of velocity takes more of the servos, and more room, than a steady walk.
 SERVO_RESERVE, ROOM_RESERVE, LEAN_RESERVE, LIFT_RESERVE, POSE_RESERVE = 1.05, 1.35, 1.2, 1.1, 1.15
+ON_THE_SPOT = (1e-6, 0.0, 0.0)  # with no velocity at all, it would only stand
 SERVO_SAMPLES, ROOM_SAMPLES = 12, 5
 LONGEST_BEAT = 3.0  # times its nominal length, when it waits for the body to lean
 
@@ -76,6 +77,8 @@ class Rehearsal:
     def flaw(self, order: Order, slope: Vector = ZERO) -> str | None:
         """Why the robot cannot keep this up with something in hand, if it cannot."""
         self._cycle.slope.at = slope
+        if not any(order.velocity):
+            order = order.replace(velocity=ON_THE_SPOT)
         brisk = order.replace(velocity=scale(order.velocity, SERVO_RESERVE))
         if 1.0 < (share := self._path(brisk, SERVO_SAMPLES)[1]) < math.inf:
             return "a servo would pass its max_speed_dps or max_accel_dps2"

@@ -29,6 +29,7 @@ class Timing(Struct):
     accel_m_s2: float
     margin_m: float  # how far the body leans to be inside the feet that stay down; 0 if it does not lean
     steepest: float  # the most slope that levelling may make up for
+    slope_rise_m: float  # how far the body rises for a unit of slope, which gives the uphill legs room
     surge_s: float  # see `body_shift`
     trim: Vector  # the shift that puts the centre of mass over the middle of all the feet
 
@@ -49,7 +50,7 @@ class Foot(Struct):
     columns: Table[int]
     levers_m: Table[float]
     home: Vector  # in the standing pose
-    neighbours: tuple[int, int]  # the feet before and after it, anticlockwise
+    following: int  # the next foot, anticlockwise
     facing: Quaternion
     at: Vector
     left: Vector  # where it left the ground
