@@ -91,6 +91,33 @@ def test_it_rises_from_park_changes_gait_and_steps_back_into_the_standing_pose()
     assert_within_limits(walker)
 
 
+@pytest.mark.parametrize(("name", "gaits"), [("horse", ("trot", "creep")), ("starfish", ("wave",))])
+def test_other_builds_walk_and_come_back_to_their_standing_pose(name, gaits):
+    walker = Walker(name).standing()
+    assert walker.client.gait().gaits == gaits
+    walker.walk(20.0, 1.0, 0.3, 2.0)
+    walker.walk(8.0)
+    assert walker.client.status().alarm is None and walker.client.status().odometry[2] > 0.5
+    assert walker.joints[-1] == pytest.approx(walker.robot.pose("stand"), abs=0.02)
+
+
+def test_it_sets_off_from_a_tilted_pose_with_a_foot_in_the_air():
+    walker = Walker("spotmicro")
+    walker.client.pose("sit")
+    walker.client.move_joints({"front_left_knee": -2.2})
+    walker.walk(3.0, 0.1)
+    walker.settle()
+    assert walker.client.status().alarm is None
+    assert walker.joints[-1] == pytest.approx(walker.robot.pose("stand"), abs=0.01)
+
+
+def test_a_leg_that_has_been_let_go_refuses_a_walk():
+    robot = Walker("spotmicro").client
+    robot.let_go("rear_left_knee")
+    with pytest.raises(CommandRefused, match="let go"):
+        robot.walk(0.1)
+
+
 def silence(walker):
     return 2.0
 
@@ -189,7 +216,12 @@ def test_body_moves_alone_keep_no_walk_going():
 
 @pytest.mark.parametrize(
     ("body", "why"),
-    [((0, 0, 0.09), "out of its leg's reach"), ((0, 0, -0.085), "cannot step"), ((0.05, 0, 0), "would tip")],
+    [
+        ((0, 0, 0.09), "out of its leg's reach"),
+        ((0, 0, -0.085), "cannot step"),
+        ((0.05, 0, 0), "would tip"),
+        ((0, 0, 0, 40 * math.pi, 0, 0), "over 90"),
+    ],
 )
 def test_a_pose_that_it_cannot_walk_in_is_refused_and_latches_nothing(body, why):
     walker = Walker("spotmicro").standing()

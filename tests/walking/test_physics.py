@@ -11,8 +11,13 @@ from elastiq.errors import ElastiqError
 from elastiq.hardware.buses import EmulatedBuses
 from elastiq.hardware.emulated_imu import emulate_imu
 from elastiq.hardware.imu import DRIVERS, Imu
+from elastiq.motion.moves import PoseMove
 from elastiq.physics.model import Conditions
+from elastiq.physics.world import World
 from elastiq.realtime.states import Cause
+from elastiq.robot.load import load_robot
+from elastiq.robot.surroundings import skeleton_of
+from tests.service.rig import Rig
 from tests.walking import trials
 from tests.walking.rig import Walker
 from tests.walking.robots import legged
@@ -56,6 +61,21 @@ def test_a_servo_turns_no_faster_than_it_may_and_goes_limp_with_no_pulse():
     walker.client.release(park=False)
     walker.wait(2.0)
     assert world.pose[2] < 0.1
+
+
+@pytest.mark.parametrize("preset", ["braccio", "mearm", "eezybotarm"])
+def test_an_arm_follows_its_pulses_through_gears_and_linkages(preset):
+    robot, buses = load_robot(preset), EmulatedBuses()
+    rig = Rig(robot, buses)
+    world = World(robot, buses, rig.controller.period_s)
+    rig.enabled(PoseMove("ready"))
+    for _ in range(150):
+        world.advance()
+    skeleton = skeleton_of(robot)
+    body, xyz = skeleton.point(robot.limbs[0].chain.tip)
+    tip = world.data.xpos[body + 1] + world.data.xmat[body + 1].reshape(3, 3) @ xyz
+    assert tip == pytest.approx(rig.controller.status().tips[0][:3], abs=0.02)
+    assert np.linalg.norm(tip - robot.limbs[0].chain.forward(robot.park[robot.limbs[0].columns])[:3, 3]) > 0.03
 
 
 LEVELLED = [("spotmicro", "trot", "mpu6050"), ("hexapod", "tripod", "lsm6dsox"), ("spotmicro", "creep", "lsm6ds33")]

@@ -39,7 +39,7 @@ class Walking:
     def __init__(self, robot: Robot, planner: Planner, source: GaitSource, loop: RemoteLoop, period_s: float) -> None:
         stance, self._report = source.stance, source.report
         self.stance, self._loop, self._arguments = stance, loop, (robot, stance, planner.scene, period_s)
-        self.wish = Wish(ZERO, Pose(ZERO, ZERO), POSE_RADII_S * stance.radius_m)
+        self.wish = Wish(ZERO, Pose(ZERO, ZERO))
         self.gait_name: str | None = None  # None until a host chooses
 
     @cached_property
@@ -60,7 +60,8 @@ class Walking:
         snapshot = self._loop.snapshot
         point = np.frombuffer(snapshot.point)
         now = Pose.of_row(point[-BODY_COLUMNS:]) if snapshot.state is State.WALKING else wish.body
-        velocity, feed_m_s = wish.velocity or self.wish.velocity or ZERO, wish.feed_m_s or self.wish.feed_m_s or 0.0
+        velocity, kept_m_s = wish.velocity or self.wish.velocity or ZERO, self.wish.feed_m_s
+        feed_m_s = wish.feed_m_s or (wish.body == self.wish.body and kept_m_s) or POSE_RADII_S * self.stance.radius_m
         order = self._planner.order(self.gait(), velocity, wish.body, feed_m_s, now, self._report.slope)
         order.only_pose = wish.velocity is None
         return as_rows(order, len(point) + 1), Wish(velocity, wish.body, feed_m_s)

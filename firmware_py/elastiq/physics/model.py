@@ -83,6 +83,7 @@ def _add_servos(spec: Any, robot: Robot, masses: Masses) -> None:
         if leader != name:
             mimic = spec.add_equality(type=mujoco.mjtEq.mjEQ_JOINT, name1=name, name2=leader)
             mimic.data[:2] = 0.0, hinge.multiplier / multiplier
+            mimic.solref[0], mimic.solimp[:2] = 2 * LONGEST_STEP_S, 0.9999  # a linkage does not give
     for servo, weights in zip(robot.servos, np.radians(robot.coupling), strict=True):
         if driven := [column for column in np.flatnonzero(weights).tolist() if column in leaders]:
             stall_nm = servo.stall_torque_nm

@@ -12,6 +12,7 @@ from elastiq.motion.gait.plane import ZERO, rest_at
 from elastiq.motion.gait.state import Cycle
 from elastiq.native import Struct, Table, kernel, scratch
 
+HOMING_PER_S = 0.5
 LEAST_ASTRAY_M = 1e-12
 
 
@@ -41,6 +42,8 @@ def solve_legs(cycle: Cycle, point: Table[float]) -> bool:
         q = leg.q[: len(columns)]
         for joint in range(len(q)):
             q[joint] = point[columns[joint]]
+        for joint in range(len(foot.standing)):  # or spare joints would drift, step after step, into a limit
+            q[joint] += HOMING_PER_S * cycle.period_s * (foot.standing[joint] - q[joint])
         solved &= foot.tracker.step(foot.tracker.state, pose, q, q)
         for joint in range(len(q)):
             point[columns[joint]] = q[joint]

@@ -12,6 +12,7 @@ from elastiq.motion.gait.state import Cycle, Foot
 from elastiq.robot.model import Robot
 
 FEWEST_LEGS = 4
+FREEDOMS = {"position": 3, "pitch": 4, "axis": 5, "pose": 6}  # that each goal takes up
 STANDING_POSE = "stand"
 
 
@@ -42,6 +43,7 @@ class Stance:
                 tracker=tracker,
                 mounts=leg.chain.mount_table,
                 columns=leg.columns,
+                standing=self.joints[leg.columns] if len(leg.columns) > FREEDOMS[leg.goal] else [],
                 levers_m=leg.chain.levers_m / leg.chain.reach_m,
                 following=self._ring[(place + 1) % len(self._ring)],
                 home=tip[:3, 3],

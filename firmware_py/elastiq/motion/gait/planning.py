@@ -2,10 +2,8 @@
 
 import math
 
-import numpy as np
-
 from elastiq.collision.scene import Scene
-from elastiq.kinematics.quaternion import scale
+from elastiq.kinematics.quaternion import add, scale
 from elastiq.kinematics.tree import Vector
 from elastiq.motion.curves import METRES_A_RADIAN, Pose
 from elastiq.motion.gait.fitting import SAFE_MARGIN_RADII, Fitter, Gait
@@ -67,7 +65,8 @@ class WalkPlanner:
             pose_speed_m_s=feed_m_s,
             pose_speed_rad_s=feed_m_s / METRES_A_RADIAN,
         )
-        order.timing.trim = np.add(gait.timing.trim, [*gait.trim_gains @ (body.xyz[2], *body.rpy), 0.0])
+        forward_m, left_m = (gait.trim_gains @ (body.xyz[2], *body.rpy)).tolist()
+        order.timing.trim = add(gait.timing.trim, (forward_m, left_m, 0.0))
         if (body, gait.name) != self._checked and any(body.xyz + body.rpy):
             self._check_pose(order.replace(velocity=ZERO), gait.name)
             self._checked = body, gait.name
@@ -101,5 +100,7 @@ class WalkPlanner:
         if math.hypot(*on_the_spot.xyz[:2]) > most_m:
             reason = f"in the gait '{name}' the body must stay within {1000 * most_m:.0f} mm of X0 Y0, or it would tip"
             raise Refused(Refusal.TARGET, reason)
+        if max(map(abs, on_the_spot.rpy)) > math.pi / 2:
+            raise Refused(Refusal.TARGET, "the body cannot turn by over 90 degrees on its feet. Keep it nearer 0")
         if flaw := self._fitter.rehearsal.flaw(on_the_spot):
             raise Refused(Refusal.TARGET, f"the legs cannot step with the body in that pose: {flaw}. Keep it nearer 0")

@@ -48,6 +48,7 @@ class Foot(Struct):
     tracker: Ref[Tracker]
     mounts: Table[Mount]
     columns: Table[int]
+    standing: Table[float]  # its joints' values, if it has some to spare
     levers_m: Table[float]
     home: Vector  # in the standing pose
     following: int  # the next foot, anticlockwise
