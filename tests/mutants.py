@@ -37,6 +37,9 @@ EQUIVALENT = {
     "remote: free >= 0": "at 0 both answers are 0",
     "controller: if True: self.spins.mind(self.clock())": "it has nothing to mind",
     "machine: if True: self._turn()": "it has nothing to turn",
+    "machine: if True: self._switch()": "it has nothing to switch",
+    "controller: if True: self.inputs.poll(now)": "it has nothing to read",
+    "controller: True and self._planning is None": "with no body move under way, there is nothing to carry on",
     "mailbox: waiting + len(mail)": "no byte past `waiting` is looked at",
 }
 SWAPS = {
