@@ -32,9 +32,9 @@ def leg_of(lengths_mm):
 
 
 def microseconds(calls, repeats):
-    """Each call's least mean time over 15 interleaved rounds."""
+    """Each call's least mean time over 100 interleaved rounds."""
     best = dict.fromkeys(calls, np.inf)
-    for _ in range(15):
+    for _ in range(100):
         for name, call in calls.items():
             began = time.perf_counter()
             for _ in range(repeats):
@@ -138,7 +138,7 @@ def report_published():
     print(f"published: R2 {score.r2:.5f}, MAE {score.mae:.4f} rad, tip {1000 * score.tip_errors_m.mean():.2f} mm")
     figures = {"r2": score.r2, "mae_rad": score.mae, "tip_mm": 1000 * score.tip_errors_m.mean()}
     versions = jax_versions(model) if find_spec("jax") else {}
-    for poses, repeats in (score.targets[0].copy(), 2000), (score.targets[:1000].copy(), 5):
+    for poses, repeats in (score.targets[0].copy(), 100), (score.targets[:1000].copy(), 1):
         calls = {"Elastiq": lambda poses=poses: model.predict(poses)}
         for name, function in versions.items():
             import jax
