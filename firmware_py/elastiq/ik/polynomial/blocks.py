@@ -1,5 +1,8 @@
 """One large polynomial for many targets. Each loop runs across a block of them, and so across SIMD lanes."""
 
+import numpy as np
+
+from elastiq.arrays import Floats
 from elastiq.ik.elastic.goals import read_target
 from elastiq.ik.polynomial.evaluate import inputs_of, set_variables
 from elastiq.ik.polynomial.monomials import expand_columns
@@ -7,6 +10,12 @@ from elastiq.ik.polynomial.parts import Evaluation, Model
 from elastiq.native import Out, Rows, Table, entry, kernel, scratch
 
 BLOCK = 64  # targets. The monomials of this many stay in the second cache
+
+
+def room_for(rows: int) -> Floats:
+    """(rows, BLOCK), starting on a line of the cache, so that no vector straddles two."""
+    values = np.empty(rows * BLOCK + 8)
+    return values[-values.ctypes.data % 64 // 8 :][: rows * BLOCK].reshape(rows, BLOCK)
 
 
 @kernel(inline=True)
@@ -20,7 +29,7 @@ def _add_four(w: Table[float], terms: Rows[float], first: int, total: Table[floa
 
 @entry(nogil_rows=1)
 def raw_rows(model: Model, targets: Rows[float], room: Out[Rows[float]], out: Out[Rows[float]]) -> int:
-    """`estimate_rows` in the RAW mode. `room` is (terms + joints, BLOCK), and finite."""
+    """`estimate_rows` in the RAW mode. `room` has a row for each term and each joint."""
     state, count, lanes = scratch(Evaluation), model.weights.shape[1], room.shape[1]
     for first in range(0, len(targets), lanes):
         rows = min(lanes, len(targets) - first)

@@ -33,9 +33,9 @@ _CELLS_AT_ONCE = 256
 _MOST_DIMENSIONS = 4
 _SLOW, _HOPELESS = 3, 8  # passes
 _TRIALS = 20_000
-_FEWEST_PASSES, _MOST_FIXED = 2, 4
+_FEWEST_PASSES, _MOST_FIXED = 2, 5
 _ON_TIME = 0.994  # the share of targets that must be solved within 1.5 times the usual time
-_OVERHEAD = 4.0  # all but the passes, in passes
+_OVERHEAD = 2.0  # all but the passes, in passes, less what a slow target loses to the caches
 
 
 def fit_cells(task: Task, progress: Progress) -> CellParts:

@@ -162,7 +162,7 @@ class PolynomialModel:
         out = np.empty((count, self._joints))
         near, mode = (self._no_joints, self._mode) if current is None else (self._rows_of(current, count), CHOOSE)
         if mode == RAW and count >= blocks.BLOCK:
-            done = blocks.raw_rows(self.packed, rows, np.zeros((self.terms + self._joints, blocks.BLOCK)), out)
+            done = blocks.raw_rows(self.packed, rows, blocks.room_for(self.terms + self._joints), out)
         else:
             done = self._estimate_rows(mode, rows, near, out)
         if done < count:
