@@ -43,7 +43,7 @@ def _fastest_foot_m_s(cycle: Cycle, velocity: Vector) -> float:
 def _begin_beat(cycle: Cycle, beat: int) -> None:
     """A trot rocks less the longer its feet are all down, so it spends on that what its speed leaves of the stride."""
     new, timing = cycle.order.timing, cycle.timing
-    cycle.beat, cycle.clock_s, cycle.swinging = beat, 0.0, False
+    cycle.beat, cycle.clock_s, cycle.swinging, cycle.margin_share = beat, 0.0, False, 1.0
     if new.pattern == timing.pattern:
         speed_m_s = max(_fastest_foot_m_s(cycle, cycle.velocity), _fastest_foot_m_s(cycle, cycle.order.velocity), 1e-9)
         spare_s = min((new.brisk_m_s / speed_m_s - 1.0) * (new.down_s + new.swing_s), new.calm_down_s - new.down_s)
@@ -145,7 +145,7 @@ def sway_for_swing(cycle: Cycle) -> Vector:
             corner = feet[index].at
             x, y, _ = subtract(feet[following].at, corner)
             inward = scale((-y, x, 0.0), 1.0 / math.hypot(x, y))
-            margin_m = min(timing.margin_m, dot(subtract(support, corner), inward))
+            margin_m = cycle.margin_share * min(timing.margin_m, dot(subtract(support, corner), inward))
             place = add(place, scale(inward, max(margin_m - dot(subtract(place, corner), inward), 0.0)))
     return add(timing.trim, subtract(carried(place, cycle.velocity, -ahead_s), cycle.middle))
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from elastiq.arrays import Floats
+from elastiq.kinematics.quaternion import scale
 from elastiq.kinematics.tree import Vector
 from elastiq.kinematics.vectors import copy
 from elastiq.motion.curves import from_rpy
@@ -20,6 +21,7 @@ from elastiq.motion.trajectory import BODY_COLUMNS
 from elastiq.native import Ref, Struct, Table, entry, kernel
 
 MOST_LAG_REACHES = 0.1  # a foot that is further than this behind the gait has been held back
+LEAN_TRIAL, MARGIN_STEP, LEAST_MARGIN_SHARE = 1.15, 0.9, 0.45
 SAME_JOINTS = 1e-9
 _ORDER_NUMBERS = ctypes.sizeof(Order) // 8
 
@@ -40,6 +42,7 @@ class Source(Struct):
     timeout_s: float
     silent_s: float
     braking: bool  # because a leg was held back; then the feet are put straight down
+    trial: Table[float]  # working memory, for joints
     left_at: Table[float]  # the joints when the last walk ended
 
 
@@ -84,6 +87,18 @@ def _lags(cycle: Cycle, chase: Chase) -> bool:
 
 
 @kernel()
+def _lean_within_reach(source: Source) -> None:
+    """Feet that an earlier velocity placed may not reach as far as rehearsed ones. Try the lean, and lessen it."""
+    cycle = source.cycle
+    if cycle.timing.margin_m > 0.0 and not cycle.swinging and cycle.margin_share > LEAST_MARGIN_SHARE:
+        now, cycle.sway.at = cycle.sway.at, scale(cycle.sway_goal, LEAN_TRIAL)
+        copy(source.chase.goal, source.trial, len(source.trial))
+        if not solve_legs(cycle, source.trial):
+            cycle.margin_share *= MARGIN_STEP
+        cycle.sway.at = now
+
+
+@kernel()
 def _end(source: Source) -> None:
     source.cycle.mode, source.cycle.velocity, source.braking = ENDED, ZERO, False
     copy(source.chase.raw, source.left_at, len(source.left_at))
@@ -116,6 +131,7 @@ def _set_goal(source: Source) -> bool:
     advance_cycle(cycle)
     copy(goal, pace, joints)
     held_back |= not solve_legs(cycle, goal)
+    _lean_within_reach(source)
     for joint in range(joints):
         pace[joint] = goal[joint] - pace[joint]
     body = chase.raw[joints : joints + BODY_COLUMNS]
@@ -147,7 +163,14 @@ class GaitSource:
         self.cycle = stance.new_cycle(period_s)
         left_at = np.full(len(stance.joints), np.inf)
         self.report = Report.from_buffer(mmap.mmap(-1, ctypes.sizeof(Report)))
-        self.source = Source(report=self.report, cycle=self.cycle, chase=chase, timeout_s=timeout_s, left_at=left_at)
+        self.source = Source(
+            report=self.report,
+            cycle=self.cycle,
+            chase=chase,
+            timeout_s=timeout_s,
+            left_at=left_at,
+            trial=np.zeros(len(left_at)),
+        )
         self._order, self._obey = np.frombuffer(memoryview(self.cycle.order)), _obey.bind(self.source)
         self.advance: Callable[[], bool] = _advance.bind(self.source)
 

@@ -80,5 +80,6 @@ class Cycle(Struct):
     settling: Follower
     sway: Follower
     sway_goal: Vector
+    margin_share: float  # of `Timing.margin_m`, in this beat
     xyz: Follower
     rpy: Follower
