@@ -154,7 +154,8 @@ def test_legs_and_body(tmp_path):
         robot.pose("stand")
         feet = {limb: np.array(tip[:3]) for limb, tip in robot.wait().tips.items()}
         robot.line({limb: foot + np.array([0.01, 0, 0]) for limb, foot in feet.items()}, speed=0.05)
-        robot.body((0, 0, -0.02), speed=0.05)
+        assert robot.wait().body[:3] == approx((-0.01, 0, 0), abs=5e-5)  # feet forward is the body back
+        robot.body((-0.01, 0, -0.02), speed=0.05)
         for limb, tip in robot.wait().tips.items():
             assert tip[:3] - feet[limb] == approx((0.01, 0, 0.02), abs=5e-5)
 

@@ -141,6 +141,10 @@ def test_limbs_named_in_one_line_move_together():
     bench.tick(25)
     midway = 1000 * (np.array(bench.controller.status().tips)[:, :3] - before)
     assert 2 < midway[0, 2] < 8 and midway[3, 0] == approx(2 * midway[0, 2], abs=0.3) and not midway[1:3].any()
-    host.do("L2", "Z5", "G101 Z-10", "M400")
+    host.do("L2", "Z5", "M400")
     moved = 1000 * (np.array(bench.controller.status().tips)[:, :3] - before)
-    assert moved == approx(np.array([[0, 0, 20], [0, 0, 15], [0, 0, 10], [20, 0, 10]]), abs=0.05)
+    assert moved == approx(np.array([[0, 0, 10], [0, 0, 5], [0, 0, 0], [20, 0, 0]]), abs=0.05)
+    host.do("G101 Z-10", "M400")  # toward the ground, on which these feet now tilt the body
+    lowered = 1000 * (np.array(bench.controller.status().tips)[:, :3] - before) - moved
+    assert lowered == approx(np.tile(lowered[0], (4, 1)), abs=0.05)
+    assert (np.linalg.norm(lowered[0]), lowered[0, 2]) == approx((10, 10), abs=0.05)
