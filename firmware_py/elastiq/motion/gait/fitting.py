@@ -72,8 +72,11 @@ class Fitter:
         mend = f"Set [gaits.{name}], or a [poses.stand] that leaves the legs room to move"
         raise Refused(Refusal.UNSUPPORTED, f"this robot cannot step in the gait '{name}': {flaw}. {mend}")
 
-    def share(self, order: Order, slope: Vector = ZERO) -> float:
-        """How much of an order's velocity the robot can keep up, from 0 to 1."""
+    def share(self, order: Order, slope: Vector = ZERO, known: float = 0.0) -> float:
+        """How much of an order's velocity the robot can keep up, from 0 to 1.
+
+        `known` is a share that works, and that is within a factor of 2 of the most.
+        """
         timing, velocity = order.timing, np.array(order.velocity)
         fastest_m_s = max(math.hypot(*velocity_at(foot, order.velocity)) for foot in self._stance.feet.tolist())
         stance_s = timing.beats * (timing.down_s + timing.swing_s) - timing.swing_s
@@ -82,11 +85,13 @@ class Fitter:
         def works(share: float) -> bool:
             return not self.rehearsal.flaw(order.replace(velocity=share * velocity), slope)
 
-        low, high = 0.0, min(most, 1.0)
-        if works(high):
+        if known:
+            most = max(min(most, 2.0 * known), known)
+        low, high = known, min(most, 1.0)
+        if high < 2.0 * (known or 1.0) and works(high):
             return high
         high = most if most < math.inf else 0.0  # not 1, so that asking for more never gives another answer
-        for _ in range(HALVINGS):
+        for _ in range(HALVINGS - 2 if known else HALVINGS):
             middle = (low + high) / 2
             low, high = (middle, high) if middle < 1.0 and works(middle) else (low, middle)
         return low

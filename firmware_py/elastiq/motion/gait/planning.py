@@ -91,7 +91,7 @@ class WalkPlanner:
         if size > good and not is_most:
             if len(self._known) >= MOST_KNOWN:
                 self._known.clear()
-            share = self._fitter.share(order, slope)
+            share = self._fitter.share(order, slope, 0.0 if any(posture) else 1.0 / size)
             good, _ = self._known[key] = share * size, share < 1.0
         return min(good / size, 1.0)
 
