@@ -21,6 +21,9 @@ STYLES = {
     "gcodemm": ("G21|G17|G90", "G00 {}", "G01 {}", "", "M2"),
     "gcode": ("G20|G17|G90", "G00 {}", "G01 {}", "", "M2"),
     "gcode_relative": ("G20|G17|G91", "G00 {}", "G01 {}", "", "M2"),
+    "ninja": ("G21|G17|G90|G28", "G1 Z3 F10000|G0 {} F15000|G1 Z6 F6000", "G1 {} F10000", "", "G1 Z0|G1 X0 Y0|M2"),
+    "step_motor": ("$H|G21|G17", "G91 Z-10|G90 {}|G91 Z+13|G90", "G01 {}", "", "G91 Z-10|G90 X0 Y0|M2"),
+    "step_motor_relative": ("$H|G21|G91", "G01 Z-10|G00 {}|G01 Z+13", "G01 {} Z+0.01", "", "G01 Z-10|G90 X0 Y0|M2"),
     "z": ("G21|G90|G0 Z5", "G0 {}|G1 Z0 F900", "G1 {} F1800", "G0 Z5", "M2"),
     "m3": ("G21|G90|F1800", "G1 {}|M3 S255|G4 P0.1", "G1 {}", "M5", "G1 X0 Y0"),
     "laser": ("G90|M4 S0", "G0 {}", "G1 {} S800 F1800", "", "M5|G0 X0 Y0 Z0"),
@@ -39,8 +42,9 @@ def write_job(folder, style):
     """By vpype itself, if it is installed and the style is one of its profiles."""
     (svg := folder / "house.svg").write_text(SVG)
     path = folder / f"{style}.gcode"
-    if VPYPE and style.startswith("gcode"):
-        subprocess.run([VPYPE, "read", svg, "gwrite", "--profile", style, path], check=True, capture_output=True)
+    if VPYPE and style.startswith(("gcode", "ninja", "step_motor")):
+        flip = [] if style.startswith("gcode") else ["scale", "--", "1", "-1"]  # these leave Y pointing down the page
+        subprocess.run([VPYPE, "read", svg, *flip, "gwrite", "-p", style, path], check=True, capture_output=True)
         return path
     opening, travel, draw, end, closing = STYLES[style]
     lines, here = [opening], np.zeros(2)

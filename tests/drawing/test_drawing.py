@@ -6,6 +6,7 @@ import shlex
 
 import pytest
 
+from elastiq.programs.pens import pen_lines
 from elastiq.robot.load import load_robot
 from elastiq.service.live_start import read_start
 from elastiq.service.offline import check_job
@@ -72,15 +73,22 @@ def checked(preset, robot, start, job):
 @pytest.mark.parametrize("style", easel.STYLES)
 def test_each_style_is_drawn_and_no_travel_touches(taught, tmp_path, style, first):
     job = easel.write_job(tmp_path, style)
-    job.write_text(first + "G0 X0 Y0\n" * (style == "gcode_relative") + job.read_text())
+    job.write_text(first + job.read_text())
     checked(*taught, job)
 
 
-def test_with_no_tool_a_file_that_lifts_by_z_is_drawn_and_a_lasers_would_be_caught(taught, tmp_path):
+@pytest.mark.parametrize("style", sorted(easel.STYLES.keys() - {"z"}))
+def test_with_no_tool_a_file_that_needs_one_is_refused_before_it_reaches_the_sheet(taught, tmp_path, style):
     preset, _, start = taught
-    checked(preset, load_robot(preset), start, easel.write_job(tmp_path, "z"))
-    job = easel.write_job(tmp_path, "laser")
-    job.write_text("G0 X2 Y2 Z0\n" + job.read_text())
+    outcome = check_job(load_robot(preset), job := easel.write_job(tmp_path, style), start=start)
+    first_move = next(n for n, line in enumerate(job.read_text().split("\n"), 1) if re.search("[XZ][-0-9]", line))
+    assert outcome.bad_line.number == first_move and "tools.pen" in outcome.bad_line.reason
+
+
+def test_with_no_tool_a_file_that_lifts_by_z_is_drawn_and_one_that_drags_would_be_caught(taught, tmp_path):
+    preset, _, start = taught
+    checked(preset, load_robot(preset), start, job := easel.write_job(tmp_path, "z"))
+    job.write_text("G0 X2 Y2 Z0\n" + job.read_text().replace("Z5", "Z0"))
     with pytest.raises(AssertionError, match="marked outside"):
         checked(preset, load_robot(preset), start, job)
 
@@ -93,8 +101,32 @@ def test_every_style_through_the_installed_commands(tmp_path, preset):
     with Served(tmp_path, robot=robot) as served:
         run("teach", robot, "--to", served.socket, input=easel.keys(preset))
         for style in easel.STYLES:
-            if style == "gcode_relative":
-                run("send", "--to", served.socket, input="G0 X0 Y0 Z0\nM400\n")
             served.await_ticks(3)
             off, step, clear = drawn(served, preset, "send", easel.write_job(tmp_path, style), "--to", served.socket)
             print(f"{preset} {style}: ink within {off:.2f} mm (rounding allows {step:.2f}), travel {clear:.2f} mm up")
+
+
+def test_a_file_whose_z_points_down_needs_a_sheet(taught, tmp_path):
+    outcome = check_job(taught[1], easel.write_job(tmp_path, "step_motor"))
+    assert "teach the sheet" in outcome.bad_line.reason
+
+
+@pytest.mark.parametrize(
+    ("job", "habits"),
+    [
+        ("G0 Z3|G0 X5 Y5|G1 Z6|G1 X9|G1 Z3", "ZDOWN"),
+        ("G0 Z3|G0 X5 Y5|M280 P0 S60|G1 Z50|G1 X9|G1 Z3", ""),  # it carries something
+        ("G0 Z3|G0 X5 Y5|G1 Z50|G1 X9", ""),
+        ("G0 Z3|G0 X5 Y5|G1 Z6|G1 X9|G0 Y9|G1 Z3", ""),
+        ("G91 G1 Z-10|G1 X10|G1 Z10|G1 X5|G1 Z-10", ""),
+        ("G91|G0 X5 Y5|G1 X9", "RELATIVE"),
+        ("G92 X0 Y0|G91|G0 X5 Y5|G1 X9", ""),
+        ("$POSE=ready|G91|G0 X5|G1 X9|G0 X3", ""),
+        ("G91|G0 X5|G1 Z-5|G1 X9", ""),
+        ("G0 X5 Y5|G1 X9|G0 X20", "FLAT"),
+        ("G0 X5 Y5|M280 P0 S10|G1 X9|M280 P0 S80|G0 X20", ""),
+    ],
+)
+def test_only_a_plotters_file_is_read_as_one(tmp_path, job, habits):
+    (path := tmp_path / "job.nc").write_text(job.replace("|", "\n"))
+    assert pen_lines(path) == [f"$PEN={habit}" for habit in habits.split()]

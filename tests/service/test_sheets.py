@@ -71,9 +71,42 @@ def test_a_circle_lies_in_the_sheets_plane_and_turns_the_right_way(bench, host, 
     assert np.cross(arms[:-1], arms[1:])[:, normal].sum() / 2 == approx(np.pi * 15**2, rel=0.04)
 
 
-def test_with_no_pen_a_drawing_that_never_lifts_is_told_that_it_would_drag(host):
-    assert "would drag" in host.ask("$DEFAULTS", "G0 X1 Y1", "G1 X9 F600", "G0 X20")[-2]
-    host.do("$DEFAULTS", "G0 X1 Y1", "G1 Z2 F600", "G0 X20")
+@pytest.mark.parametrize(
+    "job",
+    [
+        "G0 X1 Y1|G1 X9 F600|G0 X20",
+        "G0 X1 Y1 Z0|M4 S0|G1 X9 S500 F600|X20 S0",
+        "M3 S900|G0 X1 Y1 Z0|G1 X9 F600|G0 X20 Z0",
+        "G0 Z5|G0 X1 Y1 Z0|M3|G1 X9 F600|M5|G4 P0.1|G1 X20",
+        "G1 X1 Y1 F600|M300 S30|G1 X9|M300 S50|G1 X20",
+    ],
+)
+def test_with_no_tool_a_travel_that_would_drag_is_refused(bench, host, job):
+    *before, travel = job.split("|")
+    assert not any(line.startswith("error") for line in host.ask("$DEFAULTS", *before))
+    reason, answer, *_ = host.ask(travel)
+    assert "would drag" in reason and answer == "error:20"
+    assert on_sheet(bench.settle()) == approx((9, 1, 0), abs=0.02)
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        "G0 X1 Y1|G1 Z2 F600|G0 X20",
+        "G0 Z5|M3 S9000|G0 X1 Y1|G1 Z-1 F600|X9|G0 X20",
+        "M3|G1 X9 F600|M5|G0 Z2|X20",
+        "G0 Z9|$DEFAULTS|G1 X9 F600|G0 X20",
+    ],
+)
+def test_with_no_tool_a_job_that_minds_its_own_height_runs(bench, host, job):
+    assert not any(line.startswith("error") for line in host.ask("$DEFAULTS", *job.split("|")))
+    assert on_sheet(bench.settle())[0] == approx(20, abs=0.02)
+
+
+def test_a_sender_that_streams_a_file_whose_z_points_down_is_refused_at_its_first_stroke(bench, host):
+    host.do("$DEFAULTS", "G1 Z3 F6000", "G0 X5 Y5", "G1 Z6")
+    assert "points down" in host.ask("G1 X20")[0]
+    assert on_sheet(bench.settle()) == approx((5, 5, 6), abs=0.02)
 
 
 def test_a_tiny_arc_is_not_taken_for_a_circle(bench, host):

@@ -8,7 +8,8 @@ from elastiq.client.errors import CommandRefused, RobotStopped
 from elastiq.errors import ElastiqError, InputError
 from elastiq.gcode.reports import Status
 from elastiq.programs.flow import read_job
-from elastiq.programs.lines import JobLine, printable_line, works_its_tool
+from elastiq.programs.lines import JobLine, printable_line
+from elastiq.programs.pens import pen_lines
 
 PAUSES = ("M0", "M00")
 
@@ -29,11 +30,9 @@ def send_job(
 
     At an M0 the job goes on when `on_pause` returns or, without one, when some link resumes the robot.
     """
-    status = require_live(client)
-    stops = status.stops
-    client.send("$DEFAULTS")
-    if status.outputs and works_its_tool(path):
-        client.send("$PEN")
+    stops = require_live(client).stops
+    for code in ("$DEFAULTS", *pen_lines(path)):
+        client.send(code)
     for index, line in enumerate(read_job(path)):
         if index and line.code in ("$H", "$X", "M999") and (alarm := client.status().alarm):  # they would revive it
             raise line.bad(f"the job has ended ({alarm})")

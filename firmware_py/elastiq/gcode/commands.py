@@ -175,6 +175,10 @@ def _parse_system(text: str) -> tuple[Command, Kind]:
     if name == "$JOG":
         joints, seconds = _split_seconds(argument)
         return JointJog(_parse_joints(joints), seconds), Kind.LIVE
+    if name == "$PEN":
+        if argument not in ("ZDOWN", "FLAT", "RELATIVE"):
+            raise Rejected(Code.BAD_SYSTEM_COMMAND, "$PEN stands alone, or takes one of ZDOWN, FLAT and RELATIVE")
+        return System(name, argument), Kind.SETTING
     if name in ("$RUN", "$USE"):
         return System(name, unescape(argument)), Kind.PROGRAM
     if name == "$POSE":

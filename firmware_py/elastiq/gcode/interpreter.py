@@ -13,7 +13,8 @@ from elastiq.gcode.housekeeping import NO_TOOL, Housekeeping
 from elastiq.gcode.keys import KeyTable
 from elastiq.gcode.legs import run_walking
 from elastiq.gcode.mends import rejection_of
-from elastiq.gcode.modes import Coordinates, Modes, only_words
+from elastiq.gcode.modal import Modes
+from elastiq.gcode.modes import Coordinates, only_words
 from elastiq.gcode.outputs import set_output
 from elastiq.gcode.rejection import Code, Rejected
 from elastiq.gcode.servos import run_servo_line
@@ -71,6 +72,8 @@ class Interpreter:
     def run(self, command: Command) -> Steps:
         """Raises Rejected, and then the modes are as they were."""
         try:
+            if not isinstance(command, Block):
+                self.tools.mind(command, self.modes)
             if isinstance(command, Block):
                 yield from self._run_block(command)
             elif isinstance(command, Jog):
@@ -101,6 +104,8 @@ class Interpreter:
                 frames = self.controller.robot.frames
                 name = list(frames)[index_of_name(command.argument, list(frames), "frame")]
                 self.modes = self.modes._replace(system=frames[name])
+            elif command.name == "$PEN":
+                self.tools.expect(command.argument)
             else:
                 yield from self._run_system(command.name)
         except Refused as refusal:
@@ -127,8 +132,6 @@ class Interpreter:
             self.modes, self.coordinates.shifts = self._defaults, {}
             self._told, self._has_tool = set(), False
             self.tools.begin_job()
-        elif name == "$PEN":
-            self.tools.expect_codes()
         elif name == "$GAIT":  # fit it now, so that the answer is ready
             self.controller.aside(self.controller.legs.walking.gait)
         elif name == "$H":
@@ -153,6 +156,7 @@ class Interpreter:
             limbs = [self.coordinates.limb_index(number, modes) for number in block.axes]
             modes = modes._replace(limb=limbs[0]) if len(limbs) == 1 else modes
         moves = self._asks_for_move(block, modes)
+        self.tools.mind(block, modes)
         plain = _NOT_JUST_MODES.isdisjoint(codes)
         if not plain or (self.controller.robot.tools and ("S" in block.values or "T" in block.values)):
             yield from self._before_move(block, modes)

@@ -1,9 +1,8 @@
-"""G-code's modal state, and how it turns a block's words into a move in the robot's base frame."""
+"""How G-code's modes turn a block's words into a move in the robot's base frame."""
 
 import contextlib
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from elastiq.collision.obstacles import Floor
 from elastiq.control.controller import Controller
@@ -12,9 +11,8 @@ from elastiq.control.tools import Stylus
 from elastiq.gcode import arcs
 from elastiq.gcode.blocks import AXES, Block, whole
 from elastiq.gcode.commands import Frame
+from elastiq.gcode.modal import SI_PER_UNIT, Modes
 from elastiq.gcode.rejection import Code, Rejected
-from elastiq.gcode.reports import POSE_SCALE
-from elastiq.gcode.words import tool_word
 from elastiq.kinematics.tree import Vector
 from elastiq.motion.moves import Angles, Arc, BodyMove, Line, Move, Rapid, Target
 from elastiq.motion.sheet import Sheet, rotation_through, sheet_of
@@ -25,55 +23,9 @@ NO_OFFSET: Offset = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
 
 Words = Mapping[int, float]  # by index in AXES
 
-_SI_PER_UNIT = {
-    "G21": tuple(1 / scale for scale in POSE_SCALE),
-    "G20": (0.0254,) * 3 + tuple(1 / scale for scale in POSE_SCALE[3:]),
-}
 _PLANE_AXES = {"G17": (0, 1, 2), "G18": (2, 0, 1), "G19": (1, 2, 0)}  # right-handed; the last is the normal
 FAR_REACHES = 20  # a frame's point this far out was given in the wrong unit
 SHOWN_M = 5.1e-7  # how far a place that the status shows can be from the true one
-
-
-class Modes(NamedTuple):
-    """The first six are named as the groups of a block's codes are."""
-
-    motion: str = "G0"
-    system: str = "G54"
-    plane: str = "G17"
-    units: str = "G21"
-    distance: str = "G90"
-    centres: str = "G91.1"
-    feed_m_s: float = 0.0
-    limb: int = 0
-    default_feed_m_s: float = 0.0  # the robot file's, until a line gives F
-    spindle_speed: float = 0.0
-    tool: int = 0
-
-    def after(self, block: Block) -> "Modes":
-        modes, values = self, block.values
-        for code in block.codes.values():
-            if code not in self and code != "G53":
-                modes = Modes._make(map(block.codes.get, self._fields, self))
-                break
-        if "F" in values and ((feed := values["F"] * modes.metres_a_unit / 60) != modes.feed_m_s or not feed):
-            modes = modes._replace(feed_m_s=feed, default_feed_m_s=0.0)
-        if "S" in values and (power := tool_word("S", block.codes, values)) is not None:
-            if power < 0:
-                raise Rejected(Code.NEGATIVE, "S cannot be negative")
-            modes = modes._replace(spindle_speed=power)
-        if "T" in values and (tool := tool_word("T", block.codes, values)) is not None:
-            modes = modes._replace(tool=int(tool))
-        return modes
-
-    @property
-    def metres_a_unit(self) -> float:
-        return _SI_PER_UNIT[self.units][0]
-
-    def feed(self) -> float:
-        if not (feed := self.feed_m_s or self.default_feed_m_s):
-            mend = "add one, such as F600 for 600 mm/min. A job with no F at all takes the robot's default_feed_mm_min"
-            raise Rejected(Code.NO_FEED, f"no feed is set; {mend}")
-        return feed
 
 
 class Coordinates:
@@ -195,7 +147,7 @@ class Coordinates:
 
     @staticmethod
     def _pose(start: Sequence[float], words: Words, offset: Sequence[float], modes: Modes) -> list[float]:
-        pose, scale = list(start), _SI_PER_UNIT[modes.units]
+        pose, scale = list(start), SI_PER_UNIT[modes.units]
         origin = start if modes.distance == "G91" else offset
         for axis, value in words.items():
             pose[axis] = origin[axis] + value * scale[axis]
@@ -293,7 +245,7 @@ class Coordinates:
         self._turns(limb, words)
         offset, tip = list(old), self._flattened(sheet, self._tip(limb, words))
         for axis, value in words.items():
-            given = value * _SI_PER_UNIT[modes.units][axis]
+            given = value * SI_PER_UNIT[modes.units][axis]
             offset[axis] = given if beside is None else tip[axis] - beside[axis] - given
         return tuple(offset)
 

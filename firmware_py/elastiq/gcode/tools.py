@@ -4,15 +4,19 @@ Files work a pen with M3 and M5, with a laser's S, with M300, with Z, or with no
 G1. So until a job names its tool, a pen is down for feed moves once there has been a rapid or a Z word.
 """
 
+import copy
 from collections.abc import Callable
 from functools import partial
 
 from elastiq.control.controller import Controller
 from elastiq.control.tools import Stylus
 from elastiq.gcode.blocks import Block
-from elastiq.gcode.housekeeping import NO_TOOL
-from elastiq.gcode.modes import Coordinates, Modes, only_words
+from elastiq.gcode.commands import Command
+from elastiq.gcode.modal import Modes
+from elastiq.gcode.modes import Coordinates, only_words
 from elastiq.gcode.outputs import WITH_THE_NEXT_MOVE, output_of, set_output, standstill
+from elastiq.gcode.paper import Paper
+from elastiq.gcode.plotting import X, Y, Z
 from elastiq.gcode.rejection import Code, Rejected
 from elastiq.gcode.steps import Steps, Wait, dwell, until
 from elastiq.gcode.words import tool_word
@@ -23,7 +27,6 @@ from elastiq.motion.travel import height_m, plan_each, raised, straight_to, way_
 from elastiq.realtime.states import State
 from elastiq.robot.tools import Tool
 
-X, Y, Z = range(3)
 M300_SERVO_OFF = 255
 LEVEL_M = 1e-6
 
@@ -47,8 +50,9 @@ class ToolCodes:
         self.heard_m300 = False  # so the file is a Marlin plotter's, and its whole dwells are in milliseconds
         self._code: str | None = None  # M3, M4 or M5, once the job has said one
         self._powered = True  # False after S0
-        self._expected = self._by_hand = self._has_z = self._has_xy = False
-        self._has_travelled = self._has_drawn = False
+        self._by_hand = self._has_z = self._has_xy = False
+        self._has_travelled = False
+        self._paper = Paper(self._controller, self._coordinates)
         self._owed_z_m: float | None = None  # see `_only_gets_clear`
         self._in_use: Tool | None = None  # the one that this job has turned on
         self._due: dict[int, bool] = {}  # outputs to set as the next move begins
@@ -56,11 +60,20 @@ class ToolCodes:
 
     def take_over(self, other: "ToolCodes") -> None:
         self.heard_m300, self._code, self._powered = other.heard_m300, other.spindle_code, other._powered
-        self._expected, self._has_z, self._has_travelled = other._expected, other._has_z, other._has_travelled
+        self._has_z, self._has_travelled = other._has_z, other._has_travelled
+        self._paper.habits, self._paper.downward = set(other._paper.habits), copy.copy(other._paper.downward)
 
-    def expect_codes(self) -> None:
-        """The host has read ahead, and the job works its pen itself."""
-        self._expected = True
+    def expect(self, habit: str) -> None:
+        """The host has read ahead. With no habit named, the job works its pen itself."""
+        self._paper.expect(habit)
+
+    def mind(self, command: Command, modes: Modes) -> None:
+        """Before each command. Raises Rejected if it would drag a pen."""
+        if self._controller.robot.limbs:
+            tools = self._all  # a T that names no tool is refused elsewhere
+            has_pen = bool(tools) and tools[max(min(modes.tool, len(tools)) - 1, 0)].pen
+            if note := self._paper.mind(command, modes, has_pen):
+                self._tell(note)
 
     @property
     def spindle_code(self) -> str | None:
@@ -187,7 +200,25 @@ class ToolCodes:
         self._has_z |= any(Z in words for words in block.axes.values())
 
     def move(self, block: Block, modes: Modes, on_asked: Callable[[Move], None]) -> Steps:
-        """Queue a block's move, with what the tool must do first. It is all planned before any of it runs."""
+        """Queue a block's move, as the file's habits mean it."""
+        tool, paper = self._tool(modes), self._paper
+        if paper.habits and tool is not None and tool.pen and "base_frame" not in block.codes:
+            if "ZDOWN" in paper.habits:
+                self._tell("the job's Z points down, so it only lifts and lowers the pen, which draws at Z 0")
+                level = {limb: _without_z(words) for limb, words in block.axes.items()}
+                if block.axes and not any(level.values()):
+                    yield from self._work(tool, paper.downward.is_down, modes)
+                    self._code, self._powered = "M3" if paper.downward.is_down else "M5", True
+                    return
+                block = block._replace(axes=level)
+            if "RELATIVE" in paper.habits and not self._has_xy and paper.has_height(tool.limb, modes):
+                self._tell("the job's moves are relative, so it starts from X0 Y0 of the sheet")
+                to_origin = Block({}, {}, {tool.limb + 1: {X: 0.0, Y: 0.0}})
+                yield from self._move(to_origin, modes._replace(motion="G0", distance="G90"), on_asked)
+        yield from self._move(block, modes, on_asked)
+
+    def _move(self, block: Block, modes: Modes, on_asked: Callable[[Move], None]) -> Steps:
+        """With what the tool must do first. It is all planned before any of it runs."""
         controller, in_base = self._controller, "base_frame" in block.codes
         tool, axes = self._tool(modes), {axis for words in block.axes.values() for axis in words if not in_base}
         if tool is not None and not ((tool.pen or tool.lift_m) and (self.spindle_code or not in_base)):
@@ -198,8 +229,6 @@ class ToolCodes:
         with self._coordinates.starting_from(stylus):
             move = self._coordinates.move(block, modes)
         on_asked(move)
-        if self._has_drawn and axes and not (self._all or self._has_z or Z in axes) and isinstance(move, Rapid):
-            self._tell(f"the job travels over the sheet with no Z, and {NO_TOOL}")
         aim = next((target for target in targets_of(move) if tool is not None and target.limb == tool.limb), None)
         on, first, moves = False, None, [move]
         if tool is not None and aim is not None:
@@ -233,7 +262,6 @@ class ToolCodes:
         if not in_base:
             self._has_z, self._has_xy = self._has_z or Z in axes, self._has_xy or X in axes or Y in axes
             self._has_travelled |= isinstance(move, Rapid)
-            self._has_drawn |= not isinstance(move, Rapid)
             self._owed_z_m = None
 
     def _with_z(self, block: Block, modes: Modes, tool: Tool | None) -> Block:
@@ -245,8 +273,8 @@ class ToolCodes:
         elif tool is None or not tool.pen or self._has_z or modes.distance == "G91" or "action" in block.codes:
             return block
         else:
-            limb, z, offset = tool.limb, 0.0, self._coordinates.work_offset(tool.limb, modes.system)
-            if not (offset[Z] or offset[6:]):
+            limb, z = tool.limb, 0.0
+            if not self._paper.has_height(limb, modes):
                 return block
         axes = dict(block.axes)
         for number, words in axes.items():
@@ -267,7 +295,7 @@ class ToolCodes:
             return False
         if self._code is not None:
             return self._code != "M5" and self._powered
-        return tool.pen and not self._expected and (gives_z or self._has_z or self._has_travelled)
+        return tool.pen and "" not in self._paper.habits and (gives_z or self._has_z or self._has_travelled)
 
     def _first(self, tool: Tool, on: bool, aim: Target, modes: Modes) -> Move | None:
         """What a servo or a lift must do before the move to `aim`."""
@@ -293,6 +321,10 @@ class ToolCodes:
         if first is not None:
             planner.plan(move, start)
         return [move]
+
+
+def _without_z(words: dict[int, float]) -> dict[int, float]:
+    return {axis: value for axis, value in words.items() if axis != Z}
 
 
 def _lifted(move: Move, tool: Tool, up: Vector) -> Move:

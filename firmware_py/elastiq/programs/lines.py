@@ -1,7 +1,6 @@
 """Reading a G-code file a line at a time."""
 
 import codecs
-import contextlib
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -22,8 +21,6 @@ _NOT_IN_FILES = {
     "M21": "M21 readies a printer's SD card, but makes a Mirobot read X, Y and Z as joint angles; remove it, and move "
     "joints with $MOVE",
 }
-
-_TOOL_ON = re.compile(r"[^$]*M0*[34](?![\d.])|M300S[\d.]+$")
 
 
 class JobLine(NamedTuple):
@@ -84,10 +81,3 @@ def _code(line: bytes) -> str:
         return f"O<{call[1].decode().upper()}>CALL"
     code = "" if sets_line_number(line) else code_of(line)
     return code if code[:1] == "O" else without_label(code)
-
-
-def works_its_tool(path: Path) -> bool:
-    """If so, a pen stays up until the job puts it down."""
-    with contextlib.suppress(BadLine):  # the job will stop there, or sooner
-        return any(_TOOL_ON.match(line.code) for line in read_lines(path))
-    return False

@@ -16,7 +16,8 @@ from elastiq.gcode.rejection import Code, Rejected
 from elastiq.gcode.steps import Steps, Wait
 from elastiq.motion.moves import Refused
 from elastiq.programs.flow import Step, find_program, lines_of, load_program, programs_in
-from elastiq.programs.lines import BadLine, JobLine, works_its_tool
+from elastiq.programs.lines import BadLine, JobLine
+from elastiq.programs.pens import pen_lines
 from elastiq.programs.rehearsal import Laps, as_stored, unattended_command
 from elastiq.realtime.states import State
 
@@ -120,8 +121,7 @@ class StoredPrograms:
     def _load(self, name: str) -> tuple[Path, list[Step]]:
         try:
             program = load_program(path := find_program(self._folder, name))
-            if self._controller.robot.tools and works_its_tool(path):
-                program.insert(0, JobLine(path, 0, "$PEN", "$PEN", 0))
+            program[:0] = [JobLine(path, 0, code, code, 0) for code in pen_lines(path)]
             return path, program
         except BadLine as bad:
             raise Rejected(Code.UNSUPPORTED, _where(bad)) from None

@@ -14,7 +14,8 @@ from elastiq.errors import InputError
 from elastiq.gcode.blocks import Block
 from elastiq.gcode.commands import Frame, is_pen_code, parse
 from elastiq.gcode.interpreter import Interpreter
-from elastiq.gcode.modes import Coordinates, Modes
+from elastiq.gcode.modal import Modes
+from elastiq.gcode.modes import Coordinates
 from elastiq.gcode.rejection import Rejected
 from elastiq.gcode.reports import Start
 from elastiq.motion import curves

@@ -21,7 +21,8 @@ from elastiq.motion.moves import Move
 from elastiq.motion.pace import smoothing_warning
 from elastiq.motion.planner import Planner
 from elastiq.programs.flow import read_job
-from elastiq.programs.lines import BadLine, JobLine, read_lines, works_its_tool
+from elastiq.programs.lines import BadLine, JobLine, read_lines
+from elastiq.programs.pens import pen_lines
 from elastiq.programs.rehearsal import Laps, as_stored, command_of, unattended_command
 from elastiq.robot.model import Robot
 from elastiq.robot.surroundings import floor_warning
@@ -59,8 +60,8 @@ def check_job(
     assumed_on = start is None and not is_stored and (is_animation(path) or not _says_m17(path))
     controller = _controller(robot, start, assumed_on, trace)
     interpreter, outcome, began = Interpreter(controller), Outcome(controller.period_s), controller.now
-    if robot.tools and works_its_tool(path):
-        interpreter.tools.expect_codes()
+    for code in [] if is_animation(path) else pen_lines(path):
+        interpreter.tools.expect(code.partition("=")[2])
     ended_at = 0  # the line of the first M2 or M30
     if assumed_on:
         outcome.notes.append("the job has no M17, so it was checked as if the servos were already on, at park")
