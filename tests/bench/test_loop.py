@@ -11,22 +11,22 @@ from elastiq.realtime.outputs import open_bank
 from elastiq.robot.load import load_robot
 from tests.service.rig import Rig, write_desk
 
-# Began, ended, lateness, CPU time, moved. The fourth tick comes 45 ms late.
+# Began, ended, lateness, the loop's CPU time, the planner's, moved. The fourth tick comes 45 ms late.
 TICKS = [
-    (0.000, 0.001, 0.000, 0.000, 0),
-    (0.020, 0.021, 0.000, 0.001, 0),
-    (0.040, 0.043, 0.000, 0.002, 1),
-    (0.105, 0.106, 0.045, 0.003, 0),
-    (0.125, 0.126, 0.000, 0.004, 1),
+    (0.000, 0.001, 0.000, 0.000, 0.000, 0),
+    (0.020, 0.021, 0.000, 0.001, 0.010, 0),
+    (0.040, 0.043, 0.000, 0.002, 0.020, 1),
+    (0.105, 0.106, 0.045, 0.003, 0.030, 0),
+    (0.125, 0.126, 0.000, 0.004, 0.040, 1),
 ]
-LOG = Log(np.array(TICKS), 0.02, False, None)
+LOG = Log(np.array(TICKS), 0.02, False)
 
 
 def test_a_stall_that_outlasts_the_window_is_counted():
     ticks = summarise(LOG, (0.01, 0.07))
     assert ticks.missed == 2
     assert (ticks.cost_us.max, ticks.lateness_us.max, ticks.gap_periods.max) == pytest.approx((3000, 45_000, 3.15))
-    assert ticks.cpu_percent == pytest.approx(100 * 0.002 / 0.085)
+    assert (ticks.loop_cpu_percent, ticks.cpu_percent) == pytest.approx((100 * 0.002 / 0.085, 100 * 0.022 / 0.085))
     assert summarise(LOG, (0.0, 0.03)).missed == 0
 
 

@@ -42,6 +42,10 @@ def test_a_whole_run_reports_every_figure_and_carries_on_past_a_method_that_fail
     assert saved["loop"]["rate_hz"] == pytest.approx(50, abs=0.1)
     assert saved["loop"]["flood_lines_per_s"] > 0
     assert saved["loop"]["serial_to_i2c_ms"]["count"] == 2
+    assert saved["loop"]["streaming"]["cost_us"]["count"] >= 2
+    planner, loop = saved["loop"]["memory_mb"], saved["loop"]["loop_memory_mb"]
+    assert 0 < loop["uss"] < loop["pss"] < loop["rss"] < planner["rss"]  # a fork, which shares most of its pages
+    assert saved["loop"]["service_pss_mb"] == pytest.approx(planner["pss"] + loop["pss"], abs=0.02)
     assert "Use method" in saved["recommendation"]
 
 

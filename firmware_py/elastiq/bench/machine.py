@@ -1,4 +1,4 @@
-"""The machine that figures come from, and this process's memory."""
+"""The machine that figures come from, and a process's memory."""
 
 import contextlib
 import os
@@ -40,13 +40,16 @@ def _board(root: Path) -> str:
     return _proc_field(root / "proc/cpuinfo", "model name") or platform.machine()
 
 
-def rss_mb() -> float:
-    return psutil.Process().memory_info().rss / MB
+def rss_mb(pid: int | None = None) -> float:
+    return psutil.Process(pid).memory_info().rss / MB
 
 
-def measure_memory(first_rss_mb: float) -> Memory:
-    now = psutil.Process().memory_full_info()
-    return Memory(now.rss / MB, now.uss / MB, max(peak_mb(os.getpid()), now.rss / MB), now.rss / MB - first_rss_mb)
+def measure_memory(first_rss_mb: float, pid: int | None = None) -> Memory:
+    """Of this process, or another."""
+    process = psutil.Process(pid)
+    now = process.memory_full_info()
+    rss, pss = now.rss / MB, now.pss / MB if hasattr(now, "pss") else None
+    return Memory(rss, now.uss / MB, max(peak_mb(process.pid), rss), rss - first_rss_mb, pss=pss)
 
 
 def peak_mb(pid: int) -> float:

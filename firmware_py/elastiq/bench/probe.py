@@ -14,7 +14,6 @@ import numpy as np
 from elastiq.bench.boards import Drive, open_boards
 from elastiq.bench.fresh import tell
 from elastiq.bench.loop import COLUMNS, Log
-from elastiq.bench.machine import measure_memory, rss_mb
 from elastiq.control.virtual import VirtualController, warm_up
 from elastiq.motion.planner import Planner
 from elastiq.realtime.mailbox import REAL_TIME, TICKS
@@ -41,7 +40,7 @@ def prepare_all_but_the_solver(robot: Robot, limb: Limb) -> None:
 
 
 def serve_and_log(robot: Robot, drive: Drive, real_time: bool) -> Log:
-    """Tells the path of its serial port, then serves until SIGTERM."""
+    """Tells the path of its serial port and the ids of its two processes, then serves until SIGTERM."""
     safety = msgspec.structs.replace(robot.safety, idle_release_s=None, host_timeout_s=None, hold_through_crash=False)
     if drive is not Drive.SERVOS:
         safety = msgspec.structs.replace(safety, enable_interval_s=0.0)
@@ -59,11 +58,10 @@ def serve_and_log(robot: Robot, drive: Drive, real_time: bool) -> Log:
     def on_tick(now: float, lateness_s: float) -> None:
         nonlocal last
         ended, before, last = time.monotonic(), last, point.tobytes()
-        rows[word[TICKS] % MAX_TICKS] = now, ended, lateness_s, time.process_time() + planner_cpu_s(), last != before
+        rows[word[TICKS] % MAX_TICKS] = now, ended, lateness_s, time.process_time(), planner_cpu_s(), last != before
 
-    first_rss_mb = rss_mb()
-    serve(service, lambda: tell(service.links.serial_path), [on_tick], real_time)
-    return Log(rows[: word[TICKS]].copy(), bank.period_s, bool(word[REAL_TIME]), measure_memory(first_rss_mb))
+    serve(service, lambda: tell((service.links.serial_path, (os.getpid(), service.loop_pid))), [on_tick], real_time)
+    return Log(rows[: word[TICKS]].copy(), bank.period_s, bool(word[REAL_TIME]))
 
 
 def _cpu_clock(pid: int) -> Callable[[], float]:

@@ -38,6 +38,7 @@ class Memory(msgspec.Struct):
     peak: float
     growth: float  # of the RSS, from the first call or tick to the last
     model: float | None = None
+    pss: float | None = None  # each shared page is split among its users, so this adds up. Only Linux has it
 
 
 class Power(msgspec.Struct):
@@ -70,6 +71,7 @@ class Ticks(msgspec.Struct):
     gap_periods: Spread  # from one tick's last write to the next one's
     missed: int
     cpu_percent: float  # of one core, for the whole service
+    loop_cpu_percent: float | None = None  # the loop's process alone. Older files lack it
 
 
 class Loop(msgspec.Struct):
@@ -81,7 +83,10 @@ class Loop(msgspec.Struct):
     flooded: Ticks
     flood_lines_per_s: float
     serial_to_i2c_ms: Spread
-    memory_mb: Memory
+    memory_mb: Memory  # of the planner's process
+    loop_memory_mb: Memory | None = None  # older files lack these
+    service_pss_mb: float | None = None  # of all its processes
+    streaming: Ticks | None = None
 
 
 class Machine(msgspec.Struct):

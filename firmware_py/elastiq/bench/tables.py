@@ -8,12 +8,15 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from elastiq.bench.results import Results, Spread
+from elastiq.bench.results import Loop, Results, Spread
 
 
 class Row(NamedTuple):
     label: str
     figure: Callable[[Any], Spread | float | None]
+
+    def of(self, field: str) -> "Row":
+        return Row(self.label, lambda subject: self.figure(getattr(subject, field)))
 
 
 LATENCY_ROWS = (
@@ -23,20 +26,21 @@ LATENCY_ROWS = (
 )
 ACCURACY_ROWS = (
     Row("Targets", lambda method: method.tip_error_mm.count),
-    Row("Tolerance, mm", lambda method: method.tolerance_mm),
+    Row("Allowed, mm", lambda method: method.tolerance_mm),
     Row("Solved, %", lambda method: 100 * method.success),
     Row("Tracked, %", lambda method: 100 * method.tracking_success),
     Row("Error p99, mm", lambda method: method.tip_error_mm.p99),
     Row("With PWM p99, mm", lambda method: method.rounded_tip_error_mm.p99),
 )
 MEMORY_ROWS = (
-    Row("RSS, MB", lambda measured: measured.memory_mb.rss),
-    Row("USS, MB", lambda measured: measured.memory_mb.uss),
-    Row("Peak, MB", lambda measured: measured.memory_mb.peak),
-    Row("Growth, MB", lambda measured: measured.memory_mb.growth),
+    Row("RSS, MB", lambda memory: memory.rss),
+    Row("USS, MB", lambda memory: memory.uss),
+    Row("Peak, MB", lambda memory: memory.peak),
+    Row("Growth, MB", lambda memory: memory.growth),
 )
+PROCESS_ROWS = (Row("PSS, MB", lambda memory: memory.pss), *MEMORY_ROWS)
 COST_ROWS = (
-    *MEMORY_ROWS,
+    *(row.of("memory_mb") for row in MEMORY_ROWS),
     Row("Model, MB", lambda method: method.memory_mb.model),
     Row("CPU us a solve", lambda method: method.power.cpu_us_per_solve),
     Row("Watts", lambda method: method.power.watts),
@@ -46,9 +50,13 @@ TICK_ROWS = (
     Row("Tick cost, us", lambda ticks: ticks.cost_us),
     Row("Lateness, us", lambda ticks: ticks.lateness_us),
     Row("Missed", lambda ticks: ticks.missed),
-    Row("CPU, %", lambda ticks: ticks.cpu_percent),
+    Row("Loop, % CPU", lambda ticks: ticks.loop_cpu_percent),
+    Row("Service, % CPU", lambda ticks: ticks.cpu_percent),
 )
-SERVICE_ROWS = (Row("Serial to I2C, ms", lambda loop: loop.serial_to_i2c_ms), *MEMORY_ROWS)
+SERVICE_ROWS = (
+    Row("Serial to I2C, ms", lambda loop: loop.serial_to_i2c_ms),
+    Row("PSS of all processes, MB", lambda loop: loop.service_pss_mb),
+)
 
 
 def show(parts: Iterator[RenderableType]) -> None:
@@ -69,6 +77,7 @@ def report(results: Results) -> Iterator[RenderableType]:
         yield f"\nThe loop ran at {loop.rate_hz:.0f} Hz on {loop.outputs}, {priority} real-time priority."
         yield _table("p50 / p99 / max", _loads(results), TICK_ROWS)
         yield _table("", {"service": loop}, SERVICE_ROWS)
+        yield _table("", _processes(loop), PROCESS_ROWS)
     for reason in dict.fromkeys(results.not_measured.values()):
         names = ", ".join(name for name, why in results.not_measured.items() if why == reason)
         yield f"Not measured ({names}): {reason.rstrip('.')}."
@@ -115,7 +124,12 @@ def _power_note(results: Results) -> str:
 
 def _loads(results: Results) -> dict[str, Any]:
     loop = results.loop
-    return {"idle": loop.idle, "moving": loop.moving, "flooded": loop.flooded} if loop else {}
+    return {load: ticks for load in ("idle", "moving", "streaming", "flooded") if (ticks := getattr(loop, load, None))}
+
+
+def _processes(loop: Loop | None) -> dict[str, Any]:
+    memories = {"planner's process": loop.memory_mb, "loop's process": loop.loop_memory_mb} if loop else {}
+    return {name: memory for name, memory in memories.items() if memory}
 
 
 def _figures(results: Results) -> Iterator[tuple[tuple[str, str], float | None]]:
@@ -123,6 +137,7 @@ def _figures(results: Results) -> Iterator[tuple[tuple[str, str], float | None]]
         (results.methods, LATENCY_ROWS + ACCURACY_ROWS + COST_ROWS),
         ({f"loop {load}": ticks for load, ticks in _loads(results).items()}, TICK_ROWS),
         ({"service": results.loop} if results.loop else {}, SERVICE_ROWS),
+        (_processes(results.loop), PROCESS_ROWS),
     ]
     for subjects, rows in groups:
         for name, subject in subjects.items():

@@ -88,9 +88,15 @@ class Service:
             self._notifier = opened.enter_context(contextlib.closing(Notifier()))
             self._trace = opened.enter_context(open_trace(trace, robot, keep_earlier=True)) if trace else None
             self._opened = opened.pop_all()
+        self._children: list[Child] = []
         self._stopping = self._insisting = False
         self._ticks = self._missed_ticks = 0
         self._watch_at = self._complain_at = 0.0
+
+    @property
+    def loop_pid(self) -> int:
+        """Once it runs."""
+        return self._children[0].pid
 
     def stop(self, insist: bool = False) -> None:
         """Safe in a signal handler. To insist when already stopping gives up parking, and releases at once."""
@@ -123,7 +129,7 @@ class Service:
                     self.bank.release(parked=False)
 
     def _start_children(self, observers: list[Observer], real_time: bool) -> None:
-        needed, parent, self._children = self._loop_needs, os.getpid(), []
+        needed, parent = self._loop_needs, os.getpid()
         if (world := self._world) is not None:
             observers = [*observers, lambda *_: world.advance()]
         if self._trace is not None:
