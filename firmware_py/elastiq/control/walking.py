@@ -7,6 +7,7 @@ import numpy as np
 
 from elastiq.arrays import Floats
 from elastiq.control.remote import RemoteLoop
+from elastiq.kinematics.jacobian import tip_jacobians
 from elastiq.kinematics.tree import Vector
 from elastiq.motion.curves import ZERO, Pose
 from elastiq.motion.gait.fitting import Gait
@@ -49,6 +50,7 @@ class Walking:
     def warm_up(self) -> None:
         """Load the kernels, the sensor's too: a simulated start must compile all that a real one needs."""
         assert self._planner
+        tip_jacobians.bind()  # fitting a gait that leans needs it
         if self._arguments[0].imu is not None:
             sense.bind()
 

@@ -56,11 +56,11 @@ class _RobotNode:
             JointController(node, client, driver, name, groups[name])
         if client.status().odometry is not None:
             Walking(node, client, driver)
-            for publisher in odometry_publisher, transform_publisher:
+            for topic, publisher in ("odom", odometry_publisher), ("/tf", transform_publisher):
                 try:
                     self._places.append(publisher(node, base_link(robot)))
                 except ModuleNotFoundError as error:  # it can still be driven about
-                    node.get_logger().warning(f"odometry needs ROS's {error.name}, which is not installed")
+                    node.get_logger().warning(f"{topic} is not published: ROS's {error.name} is not installed")
 
         services = {"enable": driver.enable, "stop": driver.stop, "release": driver.release}
         for name, action in (services | {"emergency_stop": client.emergency_stop}).items():
