@@ -1,14 +1,15 @@
-"""Rewrite the tables of the manual from the saved results: `python -m benchmarks.manual`."""
+"""Rewrite the figures of the README and the manual from the saved results: `python -m benchmarks.manual`."""
 
 import re
 from pathlib import Path
 
+from benchmarks.cells import NOT_MEASURED, judged, machine, short, table
+from benchmarks.headlines import headlines
 from benchmarks.report import RESULTS, load
+from benchmarks.solver_tables import costs, peers, success
 
-PAGES = [
-    Path(__file__).parent.parent / "docs" / name
-    for name in ("benchmarks.md", "solver.md", "elastic.md", "legged.md", "polynomial.md")
-]
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 PATHS = {"star": "Long lines", "drawing": "Short lines", "streamed": "A streamed target a tick"}
 WAYS = {
@@ -20,25 +21,6 @@ WAYS = {
     "client_send_pty": "`Client.send`, a pty",
     "client_line_pty": "`Client.line`, a pty",
 }
-
-
-def table(heading, rows):
-    lines = [heading, ["---"] * len(heading), *rows]
-    return "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
-
-
-def short(number):
-    return f"{number:,.0f}" if abs(number) >= 100 else f"{number:.3g}"
-
-
-def judged(text, met):
-    return text if met else f"{text} (missed)"
-
-
-def machine(saved):
-    about = saved["machine"]
-    versions = ", ".join(f"{name} {version}" for name, version in about["versions"].items())
-    return f"\nOn {about['board']}, {about['cores']} cores, {about['system']}; {versions}.\n"
 
 
 def tick(figures):
@@ -124,7 +106,9 @@ def wire(figures):
     worst = f"slower by tick {hold['slower_on_tick']['max']}, in all of {hold['trials']} trials"
     rows += [["`!` behind 160 kB of arcs", worst]]
     for name, each in figures["check"].items():
-        rows += [[f"`elastiq check`, {name.replace('_', ' ')}", f"{each['seconds']} s, {each['rss_mb']:.0f} MB"]]
+        rows += [
+            [f"`elastiq check`, lines: {int(name.split('_')[0]):,}", f"{each['seconds']} s, {each['rss_mb']:.0f} MB"]
+        ]
     return table(["Measure", "Result"], rows)
 
 
@@ -148,6 +132,29 @@ def methods(figures):
                 f"{each['rounded_tip_error_mm']['p50']:.2g}",
                 f"{each['memory_mb']['rss']:.0f} MB",
             ]
+            for name, each in figures.items()
+        ],
+    )
+
+
+def loop(figures):
+    loads = [(name, figures.get(name)) for name in ("idle", "moving", "streaming", "flooded")]
+    return table(
+        ["The Braccio's loop", "A tick, us", "Lateness, us", "The whole service, % of a core"],
+        [
+            [name, spread(each["cost_us"]), spread(each["lateness_us"]), short(each["cpu_percent"])]
+            if each
+            else [name, NOT_MEASURED, "", ""]
+            for name, each in loads
+        ],
+    )
+
+
+def dragging(figures):
+    return table(
+        ["Robot", "Ticks", "Missed", "Longest gap"],
+        [
+            [f"`{name}`", each["ticks"], each["missed_ticks"], f"{each['longest_gap_ms']:.1f} ms"]
             for name, each in figures.items()
         ],
     )
@@ -377,19 +384,33 @@ def paths(figures):
 
 TABLES = {make.__name__: make for make in (tick, footprint, deadlines, wire, walking, endurance, methods, relaxations)}
 TABLES |= {make.__name__: make for make in (polynomial, collision_commands, collision_meshes, collision_routes)}
-TABLES["paths"] = paths
+TABLES |= {make.__name__: make for make in (paths, peers, success, costs, loop, dragging)}
+# The file and the key of each table that does not have a file of its own name, with its "figures".
+SOURCES = {
+    "methods": ("methods", "methods"),
+    "loop": ("methods", "loop"),
+    "success": ("solver", "figures"),
+    "costs": ("solver", "figures"),
+}
+
+
+def block_text(name):
+    if name == "headlines":
+        return headlines()
+    source, key = SOURCES.get(name, (name, "figures"))
+    if not (RESULTS / f"{source}.json").exists():
+        return f"{NOT_MEASURED}.\n"
+    saved = load(source)
+    return TABLES[name](saved[key]) + machine(saved)
+
+
+def refreshed(text):
+    return BLOCK.sub(lambda block: block[1] + block_text(block[2]) + block[3], text)
 
 
 def refresh():
-    def rewrite(block):
-        opening, name, closing = block.groups()
-        if not (RESULTS / f"{name}.json").exists():
-            return f"{opening}Not measured yet.\n{closing}"
-        saved = load(name)
-        return opening + TABLES[name](saved.get("figures") or saved["methods"]) + machine(saved) + closing
-
     for page in PAGES:
-        page.write_text(BLOCK.sub(rewrite, page.read_text()))
+        page.write_text(refreshed(page.read_text(encoding="utf-8")), encoding="utf-8")
 
 
 if __name__ == "__main__":

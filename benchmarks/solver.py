@@ -13,12 +13,12 @@ import timeit
 import numpy as np
 
 from benchmarks.report import save
+from benchmarks.solver_tables import SUCCESS_TARGETS as TARGETS
 from elastiq import Solver, Sphere, Unreachable
 from elastiq.ik.search.method import relax_each
 from tests.ik import robots
 from tests.ik.test_obstacles import RADIUS, clearance
 
-TARGETS = 50_000
 ROBOTS = {
     "ur5": (robots.ur5(), "pose"),
     "panda": (robots.panda(), "pose"),
