@@ -99,3 +99,10 @@ def test_on_a_terminal_a_held_key_queues_little_and_a_refusal_ends_nothing(gantr
         assert process.wait(60) == 0
     eventually(lambda: gantry.controller.loop.at_rest)
     assert gantry.joints[0] < 90
+
+
+@pytest.mark.parametrize(("answer", "frames"), [("n\n", []), ("y\nsheet\n", ["sheet"])])
+def test_a_third_point_on_the_wrong_side_is_questioned(gantry, answer, frames):
+    done = gantry.teach(f"e3kwkdk{answer}")
+    assert done.returncode == 0 and "to the right of the +X edge" in done.stdout
+    assert list(tomllib.loads(gantry.file.read_text()).get("frames", {})) == frames

@@ -42,6 +42,14 @@ def sheet_of(offset: tuple[float, ...]) -> Sheet | None:
     return Sheet((offset[0], offset[1], offset[2]), (x, y, z))
 
 
+def is_on_minus_y(origin: Sequence[float], on_x: Sequence[float], in_plane: Sequence[float]) -> bool:
+    """Whether the frame through these points has its +Y away from the third. Not if they are too close for a frame."""
+    along, across = np.subtract(on_x[:3], origin[:3]), np.subtract(in_plane[:3], origin[:3])
+    z, length_m = np.cross(along, across), math.hypot(*along)
+    is_spread = length_m >= LEAST_SPREAD_M and math.hypot(*z) >= LEAST_SPREAD_M * length_m
+    return is_spread and bool(z[2] < -math.hypot(*z) * math.cos(STEEP_RAD))
+
+
 def rotation_through(origin: Vector, on_x: Vector, in_plane: Vector) -> Vector:
     """Roll, pitch and yaw. Z points up whichever side `in_plane` is on; on a steep sheet that side is +Y."""
     along, across = np.subtract(on_x, origin), np.subtract(in_plane, origin)
@@ -53,5 +61,5 @@ def rotation_through(origin: Vector, on_x: Vector, in_plane: Vector) -> Vector:
     if (width_m := math.hypot(*z)) < LEAST_SPREAD_M:
         reason = f"the third point is within {least} of the line through the others; choose one far along Y"
         raise Refused(Refusal.TARGET, reason)
-    z /= -width_m if z[2] < -width_m * math.cos(STEEP_RAD) else width_m
+    z /= -width_m if is_on_minus_y(origin, on_x, in_plane) else width_m
     return rpy_from_rotation(np.column_stack([x, np.cross(z, x), z]))

@@ -9,6 +9,7 @@ from elastiq.client import Client, CommandRefused, RobotStopped
 from elastiq.client.keyboard import Keys
 from elastiq.errors import InputError, printable
 from elastiq.gcode.reports import WIRE_PER_SI, Status, decode_start, to_wire
+from elastiq.motion.sheet import is_on_minus_y
 from elastiq.teach.saving import Saver
 
 HELP = """\
@@ -178,6 +179,11 @@ class Pendant:
             self._say(f"Marked {done}. Now touch {wanted}, and press k.")
             return
         marks, self._marks = self._marks, []
+        if is_on_minus_y(*marks):
+            self._say("Seen from above, that point is to the right of the +X edge, and a job would lie to the left.")
+            self._say("For a job on this side, start again from the other end of the edge.")
+            if not self._confirm("Keep this frame?"):
+                return
         if name := self._ask("Name this frame:"):
             code, replaces = self._saver.frame_code(name, self._limb)
             if not replaces or self._confirm(f"Replace the frame {name}?"):
