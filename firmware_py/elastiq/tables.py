@@ -35,6 +35,7 @@ _UNITS: Mapping[str, Mapping[str, float]] = {
     "deg": dict.fromkeys(("deg", "degree", "degrees", "°"), 1.0) | dict.fromkeys(("rad", "radians"), math.degrees(1)),
     "us": {"us": 1.0, "μs": 1.0, "ms": 1000.0},
     "s": dict.fromkeys(("s", "sec", "secs", "seconds"), 1.0) | dict.fromkeys(("ms", "milliseconds"), 0.001),
+    "%": {"%": 1.0, "percent": 1.0},
     "": {},
 }
 _ALL_UNITS = {unit for units in _UNITS.values() for unit in units}
@@ -61,7 +62,7 @@ def read_table(
     optional: Mapping[str, str] | None = None,
     aliases: Mapping[str, str] | None = None,
 ) -> Table:
-    """Read finite numbers. `required` and `optional` map a column's name to its unit: "mm", "deg", "us", "s" or "".
+    """Read finite numbers. `required` and `optional` map a column's name to its unit: "mm", "deg", "us", "s", "%", "".
 
     A heading without a unit is taken to be in that one. `aliases` maps other headings to names.
     """

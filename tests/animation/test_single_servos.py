@@ -263,3 +263,51 @@ def test_parking_leaves_it_where_it_is_and_then_enabling_asks(tmp_path):
     assert "M17 P1" in " ".join(rig.host.ask("M17"))
     rig.host.ask("$X", "M17 P1", "M400")
     assert neck_us(rig) == {1500}
+
+
+KEYED = {
+    "percent": ("$KEYS=jaw,wheel", "$KEY=0:20,0/0.5:20,50/1.5:0,0/2:0,50/2.5:0,50"),
+    "alone": ("$KEYS=wheel", "$KEY=0.5:50/1.5:0/2:50/2.5:50"),
+    "us": ("$KEYS=5:bone@auto", "$KEY=0:1480/0.5:1740/1.5:1480/2:1740/2.5:1740"),
+    "counts": ("$KEYS=5@counts", "$KEY=0:303/0.5:356.5/1.5:303/2:356.5/2.5:356.5"),
+}
+
+
+def keyed(folder, style="percent"):
+    rig = Wired(write_robot(folder))
+    rig.host.do("M17", "M400")
+    assert rig.host.ask(*KEYED[style], "$PLAY")[-1] == "ok"
+    rig.run_until(lambda: rig.controller.playback.played_s > 0)
+    return rig
+
+
+@pytest.mark.parametrize("style", KEYED)
+def test_keys_turn_it_on_time_and_it_stops_with_the_last(tmp_path, style):
+    pulses = keyed(tmp_path, style).wheel_over(150)
+    turning = np.array([pulse not in (None, STILL_US) for pulse in pulses])
+    assert 0.02 * np.flatnonzero(np.diff(turning)) == pytest.approx([0.5, 1.5, 2, 2.5], abs=0.07)
+    assert pulses[50] == HALF_US and pulses[10] is pulses[90] is pulses[-1] is None
+
+
+@pytest.mark.parametrize("lines", [("M112", "$X"), ("nonsense", "$X")])
+def test_later_keys_do_not_start_it_again_after_a_stop_or_a_refusal(tmp_path, lines):
+    rig = keyed(tmp_path)
+    assert rig.wheel_over(40)[-1] == HALF_US
+    for line in lines:
+        rig.host.ask(line)
+    assert all(pulse in (None, STILL_US) for pulse in rig.wheel_over(150)[2:])
+
+
+@pytest.mark.parametrize(
+    ("lines", "reason"),
+    [
+        (("$KEYS=wheel", "$KEY=0:0/1:120", "$PLAY"), "at 1 s, wheel takes a speed from -100 to 100"),
+        (("$KEYS=5@deg", "$KEY=0:90/1:90", "$PLAY"), "has no degrees"),
+        (("$LETGO=wheel",), "$SPIN=wheel:0"),
+    ],
+)
+def test_what_it_cannot_do_is_refused_by_name(tmp_path, lines, reason):
+    rig = Wired(write_robot(tmp_path))
+    rig.host.do("M17", "M400")
+    assert reason in " ".join(rig.host.ask(*lines))
+    assert rig.wheel_over(60) == [None] * 60

@@ -42,7 +42,7 @@ def is_animation(path: Path) -> bool:
 
 
 def read_animation(path: Path, units: Mapping[str, str], unit: str | None = None) -> Keys:
-    """`units` gives each of the robot's joints as "deg" or "mm". `unit` is that of Blender's positions."""
+    """`units` gives the robot's joints as "deg" or "mm", and continuous servos as "%". `unit` is Blender's."""
     if path.suffix.lower() == ".json":
         return _read_blender(path, unit or "auto")
     return _read_csv(path, units)
@@ -100,9 +100,9 @@ def send_animation(
     on_progress: Callable[[float], None] = lambda share: None,
 ) -> None:
     """Send it whole, and wait for its end. The first tenth of the progress is the sending."""
-    info = client.info()
-    keys = read_animation(path, dict(zip(info.joints, info.units, strict=True)), unit)
-    stops = client.status().stops
+    info, status = client.info(), client.status()
+    units = dict(zip(info.joints, info.units, strict=True)) | dict.fromkeys(status.speeds, "%")
+    keys, stops = read_animation(path, units, unit), status.stops
     try:
         for line, share in keys.lines():
             for note in readable(client.send(line)):

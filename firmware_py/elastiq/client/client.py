@@ -134,7 +134,7 @@ class Client:
 
     def play(self, times: Iterable[float], joints: Mapping[str, Iterable[float]]) -> None:
         """Keyframes, on time. It returns once all are checked and queued; `status().played_s` follows them."""
-        for line, _ in keys_of(self.info(), times, joints).lines():
+        for line, _ in keys_of(self.info(), times, joints, self.status().speeds).lines():
             self._command(line)
 
     def spin(self, speeds: Mapping[str, float], duration: float | None = None) -> None:

@@ -34,8 +34,12 @@ class Keys(NamedTuple):
         yield "$PLAY", 1.0
 
 
-def keys_of(info: RobotInfo, times: Iterable[float], joints: Mapping[str, Iterable[float]]) -> Keys:
-    """From seconds, and radians or metres."""
+def keys_of(
+    info: RobotInfo, times: Iterable[float], joints: Mapping[str, Iterable[float]], continuous: Iterable[str] = ()
+) -> Keys:
+    """From seconds, and radians, metres or shares of a continuous servo's full speed."""
+    scales = {name: WIRE_PER_SI[unit] for name, unit in zip(info.joints, info.units, strict=True)}
+    known = list(scales := scales | dict.fromkeys(continuous, 100.0))
     times_s = _numbers("times", times)
     if not (times_s and joints):
         raise InputError(f"give at least one time, and values for at least one of {', '.join(info.joints)}")
@@ -43,11 +47,11 @@ def keys_of(info: RobotInfo, times: Iterable[float], joints: Mapping[str, Iterab
         raise InputError(f"the times must rise from 0 or later, but times[{index}] is {times_s[index]:g}")
     names, columns = [], []
     for name, given in joints.items():
-        joint, values = index_of_name(name, info.joints, "joint"), _numbers(name, given)
+        joint, values = known[index_of_name(name, known, "joint")], _numbers(name, given)
         if len(values) != len(times_s):
             raise InputError(f"{name} has {len(values)} values for {len(times_s)} times")
-        names.append(escape_name(info.joints[joint]))
-        columns.append([value * WIRE_PER_SI[info.units[joint]] for value in values])
+        names.append(escape_name(joint))
+        columns.append([value * scales[joint] for value in values])
     return Keys(",".join(names), times_s, columns)
 
 

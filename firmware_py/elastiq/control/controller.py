@@ -134,6 +134,8 @@ class Controller(Supervisor):
 
     def _latch(self, alarm: Alarm) -> None:
         self.spins.stop()  # even for a refused line, since no later one could
+        if self.playback is not None:
+            self.playback.stop_turning()
         super()._latch(alarm)
 
     def forget_plans(self) -> None:
@@ -217,10 +219,10 @@ class Controller(Supervisor):
         """Check the keys whole and queue them, or raise Refused. Nothing more is taken until they have run."""
         self.require_no_alarm()
         start, robot, period_s = self.queue_end(), self.robot, self.period_s
-        approach, plan = self.plan(Event.MOVE, lambda: plan_keyframes(robot, self.planner, keys, start, period_s))
-        self.loose.require_still(start.point, plan.path)
-        self._post(Event.MOVE, start, approach)
-        self._end, self.playback = plan.end, Playback(self.loop, plan.path, period_s)
+        show = self.plan(Event.MOVE, lambda: plan_keyframes(robot, self.planner, keys, start, period_s))
+        self.loose.require_still(start.point, show.plan.path)
+        self._post(Event.MOVE, start, show.approach)
+        self._end, self.playback = show.plan.end, Playback(self.loop, show, period_s, self.spins, self.jobs.driver)
         self.playback.feed()
 
     def spin(self, percents: Mapping[int, float], seconds: float) -> None:

@@ -46,6 +46,14 @@ class Spins:
         for index, percent in percents.items():
             self._ask(index, _Spin(percent, seconds, owner))
 
+    def follow(self, percents: Mapping[int, float], owner: Job | None) -> None:
+        """Speeds from keyframes, which have been checked."""
+        if self._loop.epoch != self._epoch:
+            self.stop()
+            self._epoch = self._loop.epoch
+        for index, percent in percents.items():
+            self._ask(index, _Spin(percent, math.inf, owner))
+
     def mind(self, now: float) -> None:
         """They turn only for a host that is still there, or still has work under way, in a job that has not ended."""
         loop, passed_s, self._minded_at = self._loop, now - self._minded_at, now

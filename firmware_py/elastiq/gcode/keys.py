@@ -8,7 +8,7 @@ import numpy as np
 
 from elastiq.arrays import Floats
 from elastiq.gcode.blocks import MAX_VALUE, NUMBER
-from elastiq.gcode.positions import UNITS, joints_of_positions, servo_of
+from elastiq.gcode.positions import UNITS, joints_of_positions, servo_of, split_speeds
 from elastiq.gcode.rejection import Code, Rejected
 from elastiq.gcode.text import index_of_name, unescape
 from elastiq.motion.keyframes import Keyframes
@@ -21,7 +21,7 @@ _ROW = re.compile(rf"{NUMBER}:(?:{NUMBER})?(?:,(?:{NUMBER})?)*")
 
 
 class _Columns(NamedTuple):
-    indices: list[int]  # of joints or, with a unit, of servos
+    indices: list[int]  # of joints or, with a unit, of servos. The continuous servos are numbered on from those
     unit: str
 
 
@@ -37,13 +37,14 @@ class KeyTable:
         names, at, unit = text.partition("@")
         if at and unit.lower() not in UNITS:
             raise Rejected(Code.UNSUPPORTED, f"the unit after @ must be one of {', '.join(UNITS)}")
+        known = [servo.name for servo in robot.servos] if at else list(robot.joint_names)
+        known += [servo.name for servo in robot.continuous_servos]
         if at:
             indices = [servo_of(robot, name) for name in names.split(",")]
         else:
-            indices = [index_of_name(unescape(name), robot.joint_names, "joint") for name in names.split(",")]
+            indices = [index_of_name(unescape(name), known, "joint") for name in names.split(",")]
         if twice := [index for place, index in enumerate(indices) if index in indices[:place]]:
-            name = robot.servos[twice[0]].name if at else robot.joint_names[twice[0]]
-            raise Rejected(Code.REPEATED_WORD, f"{name} appears twice")
+            raise Rejected(Code.REPEATED_WORD, f"{known[twice[0]]} appears twice")
         self._columns = _Columns(indices, unit.lower())
 
     def add(self, text: str) -> None:
@@ -73,9 +74,10 @@ class KeyTable:
         if not numbers:
             raise Refused(Refusal.TARGET, "there is no key to play; send $KEY first")
         rows = np.frombuffer(numbers).reshape(-1, 1 + len(indices))
-        if not unit:
-            return Keyframes(rows[:, 0], indices, rows[:, 1:] / self._robot.joint_scale[indices]), ""
-        return joints_of_positions(self._robot, rows[:, 0], indices, rows[:, 1:], unit, start)
+        if unit:
+            return joints_of_positions(self._robot, rows[:, 0], indices, rows[:, 1:], unit, start)
+        joints, values, speeds = split_speeds(indices, rows[:, 1:], len(self._robot.joint_names))
+        return Keyframes(rows[:, 0], joints, values / self._robot.joint_scale[joints], speeds), ""
 
     def _begun(self) -> _Columns:
         if self._columns is None:

@@ -19,22 +19,30 @@ def servo_of(robot: Robot, text: str) -> int:
     """`text` is ID:NAME, and either may be left out. A name counts first. IDs run through the boards' channels."""
     number, colon, name = text.rpartition(":")
     number, name = (name, "") if not colon and name.isdigit() else (number, unescape(name))
-    ids = [str(CHANNELS * list(robot.boards).index(servo.board) + servo.channel) for servo in robot.servos]
-    names = [servo.name.casefold() for servo in robot.servos]
+    servos = (*robot.servos, *robot.continuous_servos)
+    ids = [str(CHANNELS * list(robot.boards).index(servo.board) + servo.channel) for servo in servos]
+    names = [servo.name.casefold() for servo in servos]
     if (plain := name.casefold().replace(" ", "_")) in names:
         return names.index(plain)
     if number in ids:
         return ids.index(number)
     asked = " or ".join([f"named '{name[:64].lower()}'"] * bool(name) + [f"with the ID {number[:8]}"] * bool(number))
-    choices = ", ".join(f"{servo.name} ({each})" for servo, each in zip(robot.servos, ids, strict=True))
+    choices = ", ".join(f"{servo.name} ({each})" for servo, each in zip(servos, ids, strict=True))
     raise Rejected(Code.UNSUPPORTED, f"there is no servo {asked}; choose from {choices}")
+
+
+def split_speeds(indices: list[int], values: Floats, count: int) -> tuple[list[int], Floats, dict[int, Floats]]:
+    """The columns whose index is under `count`, with their values; and the others, by continuous servo."""
+    kept = [column for column, index in enumerate(indices) if index < count]
+    speeds = {index - count: values[:, column] for column, index in enumerate(indices) if index >= count}
+    return [indices[column] for column in kept], values[:, kept] if speeds else values, speeds
 
 
 def joints_of_positions(
     robot: Robot, times_s: Floats, indices: list[int], positions: Floats, unit: str, start: Floats
 ) -> tuple[Keyframes, str]:
     """The other servos stay where they are, unless they share a joint with these."""
-    servos = [robot.servos[index] for index in indices]
+    servos = [(*robot.servos, *robot.continuous_servos)[index] for index in indices]
 
     def outside(unit: str) -> Floats:
         low, high = np.array([np.sort(_in_unit(robot, servo, unit))[[0, -1]] for servo in servos]).T
@@ -61,14 +69,22 @@ def joints_of_positions(
     for column, (index, servo) in enumerate(zip(indices, servos, strict=True)):
         order = np.argsort(known := _in_unit(robot, servo, unit))
         degrees = np.interp(positions[:, column], known[order], np.take(servo.degrees, order))
-        turns_deg[:, column] = degrees - robot.coupling[index] @ start
+        if index < len(robot.servos):
+            turns_deg[:, column] = degrees - robot.coupling[index] @ start
+        elif unit == "deg":
+            mend = "export the positions in microseconds"
+            raise Rejected(Code.UNSUPPORTED, f"{servo.name} is a continuous servo, and has no degrees; {mend}")
+        else:  # a percent. The position nearest to its still pulse must not make it creep
+            is_still = np.abs(positions[:, column] - np.interp(0.0, servo.degrees, known)) <= ROUNDING
+            turns_deg[:, column] = np.where(is_still, 0.0, degrees)
+    indices, turns_deg, speeds = split_speeds(indices, turns_deg, len(robot.servos))
     weights = np.ones(len(robot.servos))
     weights[indices] = NAMED_WEIGHT
     to_joints = (np.linalg.pinv(robot.coupling * weights[:, None]) * weights)[:, indices]
-    joints = np.flatnonzero(np.abs(to_joints).max(axis=1) > 1e-9).tolist()
+    joints = np.flatnonzero(np.abs(to_joints).max(axis=1, initial=0.0) > 1e-9).tolist()
     values = start[joints] + turns_deg @ to_joints[joints].T
     note = f"the positions were read as {_READINGS[unit]}, for {', '.join(servo.name for servo in servos)}"
-    return Keyframes(times_s, joints, values), note
+    return Keyframes(times_s, joints, values, speeds), note
 
 
 def _in_unit(robot: Robot, servo: Servo, unit: str) -> Floats:

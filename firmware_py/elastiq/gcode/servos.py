@@ -19,6 +19,11 @@ def run_servo_line(controller: Controller, line: ServoLine) -> Steps:
     names = [servo.name for servo in (robot.continuous_servos if spins else robot.servos)]
     if not names:
         raise Rejected(Code.UNSUPPORTED, "this robot has no continuous servo; give one `continuous = true`")
+    if not spins and (
+        turns := {s.name.casefold() for s in robot.continuous_servos} & {*map(str.casefold, line.values)}
+    ):
+        reason = f"{min(turns)} is a continuous servo, and has no pulses once it is still; stop it with $SPIN"
+        raise Rejected(Code.UNSUPPORTED, f"{reason}={min(turns)}:0")
     what = "continuous servo" if spins else "servo with a position"
     values = {index_of_name(name, names, what): value for name, value in line.values.items()}
     yield Wait.TURN

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -25,11 +26,13 @@ class Keyframes(NamedTuple):
     times_s: Floats  # rising, from 0 or later
     joints: list[int]
     values: Floats  # (times, joints)
+    speeds: Mapping[int, Floats] = {}  # by continuous servo, in percent. Each lasts until the next key
 
 
 class Performance(NamedTuple):
     approach: Plan  # to where it starts
     plan: Plan
+    speeds: Mapping[int, Floats]  # for each row of the plan
 
 
 def plan_keyframes(robot: Robot, planner: Planner, keys: Keyframes, start: Waypoint, period_s: float) -> Performance:
@@ -44,6 +47,7 @@ def plan_keyframes(robot: Robot, planner: Planner, keys: Keyframes, start: Waypo
     rounded = np.abs(inside - keys.values) * robot.joint_scale[keys.joints] <= KEY_ROUNDING
     q[:, keys.joints] = np.where(rounded, inside, keys.values)
     _require_limits(robot, times_s, q)
+    _require_speeds(robot, keys)
     if np.abs((q[0] - start.point[:count]) * robot.joint_scale).max() <= KEY_ROUNDING:
         q = np.where(np.logical_and.accumulate(q == q[0]), start.point[:count], q)  # no approach for rounding alone
 
@@ -58,7 +62,9 @@ def plan_keyframes(robot: Robot, planner: Planner, keys: Keyframes, start: Waypo
             approach = planner.plan_to(path[0, :-1].copy(), start)
         except Refused as refusal:
             raise Refused(refusal.kind, f"on the way to the first key, {refusal}") from None
-        return Performance(approach, Plan(path[1:], planner.waypoint(path[-1, :-1].copy())))
+        keys_passed = np.searchsorted(keys.times_s, at_s[:-1] + ROUNDING)  # as each row begins
+        speeds = {index: np.append(0.0, percents)[keys_passed] for index, percents in keys.speeds.items()}
+        return Performance(approach, Plan(path[1:], planner.waypoint(path[-1, :-1].copy())), speeds)
 
     if times_s[0] > 0.0:
         with contextlib.suppress(Refused):
@@ -68,6 +74,15 @@ def plan_keyframes(robot: Robot, planner: Planner, keys: Keyframes, start: Waypo
 
 def warm_up() -> None:
     limited(np.array([0.0, 1.0, 0.0]), 1.0, 1.0)
+
+
+def _require_speeds(robot: Robot, keys: Keyframes) -> None:
+    for index, percents in keys.speeds.items():
+        servo = robot.continuous_servos[index]
+        least, most = servo.degrees[0], servo.degrees[-1]
+        if len(strays := np.flatnonzero((percents < least) | (percents > most))):
+            what = f"{servo.name} takes a speed from {least:g} to {most:g} %, not {percents[strays[0]]:g}"
+            raise Refused(Refusal.TARGET, f"at {round(keys.times_s[strays[0]], 3):g} s, {what}")
 
 
 def _curves(robot: Robot, times_s: Floats, q: Floats, period_s: float) -> tuple[Floats, Floats]:

@@ -87,7 +87,7 @@ def check_job(
 
     def key_lines() -> Iterator[JobLine]:
         units = {name: robot.joint_unit(index) for index, name in enumerate(robot.joint_names)}
-        keys = read_animation(path, units, unit)
+        keys = read_animation(path, units | {servo.name: "%" for servo in robot.continuous_servos}, unit)
         outcome.keys = len(keys.times_s)
         return (JobLine(path, 0, "", code, 0) for code, _ in keys.lines())
 
