@@ -82,6 +82,7 @@ runs: $(VENV)/.with-test
 WALK_S ?= 300
 walks: $(VENV)/.with-test $(VENV)/.with-physics
 	ELASTIQ_WALK_S=$(WALK_S) $(PYTEST) tests/walking/test_physics.py
+	TIPPING_MOVES=200 $(PYTEST) tests/walking/test_balance.py
 
 # LinuxCNC's interpreter, from Debian's package. Without it the comparison in `make test` skips.
 rs274: $(BIN)/rs274

@@ -23,7 +23,7 @@ def command(
     baud: Annotated[int, typer.Option(min=1, help="The serial port's rate.")] = 115200,
     unit: PositionUnit = None,
 ) -> None:
-    """Run a job offline, with the service's own planner: its duration, or the first bad line and why."""
+    """Run a job offline, with the service's own planner: its duration and loads, or the first bad line and why."""
     from elastiq.robot.load import load_robot
     from elastiq.service.live_start import read_start
     from elastiq.service.offline import check_job, require_job
@@ -57,3 +57,5 @@ def command(
     in_minutes = f" ({minutes} min {seconds} s)" if minutes else ""
     what = f"{outcome.keys} keys" if outcome.keys else f"{outcome.lines} lines of code"
     print(f"{job}: {what} run in {outcome.duration_s:.2f} s{in_minutes}")
+    if outcome.loads is not None:
+        print(outcome.loads.report(), end="")

@@ -67,7 +67,7 @@ class Aimer:
             targets, joints = self._merged(targets, joints, earlier, start)
         targets, falls_short = tuple(targets), False
         if joints:
-            plan = self._planner.plan(JointMove(joints), start)
+            plan = self._planner.plan_unbalanced(JointMove(joints), start)
             start = plan.end
         if slide and targets:
             asked = {target.limb for target in given if target.rpy}

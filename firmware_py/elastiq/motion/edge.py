@@ -32,7 +32,7 @@ def plan_to_edge(planner: Planner, line: Line, start: Waypoint) -> Edge:
     def attempt(distance_m: float) -> Plan | Refused:
         part = line if distance_m == length_m else _start_of(line, start, origins, distance_m / length_m)
         try:
-            return planner.plan_quickly(part, start)
+            return planner.plan_jog(part, start)
         except Refused as refusal:
             if refusal.kind is not Refusal.TARGET:
                 raise

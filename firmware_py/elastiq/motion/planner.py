@@ -10,6 +10,7 @@ import numpy as np
 from elastiq.arrays import Floats
 from elastiq.kinematics.tree import Vector
 from elastiq.motion import curves
+from elastiq.motion.balance import Balance
 from elastiq.motion.curves import Pose
 from elastiq.motion.departure import answers, walk_from_any_pose
 from elastiq.motion.detours import Choices, Detours
@@ -74,7 +75,7 @@ class Planner:
         self.scene = scene_of(robot)
         self.touches = self.scene.touches if self.scene.pairs else None
         self.detours = Detours(robot, self.walkers, self.scene)
-        self._time_limit = TimeLimit(robot)
+        self._time_limit, self._balance = TimeLimit(robot), Balance.of(robot)
         self.park = np.concatenate([robot.park, BODY_AT_ORIGIN])
 
     @functools.cached_property
@@ -105,6 +106,17 @@ class Planner:
         return turner.facing.angles(at.point[turner.walker.columns], at.tips[limb].rpy, with_roll)
 
     def plan(self, move: Move, start: Waypoint) -> Plan:
+        plan = self.plan_unbalanced(move, start)
+        # A named pose is the file's own word on how the robot can rest, perhaps on parts that the model lacks.
+        return plan if self._balance is None or type(move) is PoseMove else self._balanced(plan, start)
+
+    def _balanced(self, plan: Plan, start: Waypoint) -> Plan:
+        if self._balance is not None:
+            self._balance.check(start.point, plan.path)
+        return plan
+
+    def plan_unbalanced(self, move: Move, start: Waypoint) -> Plan:
+        """With every check but that of balance, which is its host's affair in a stream."""
         match move:
             case Line():  # with no fields named, the commonest move is matched in a quarter of the time
                 return self._follow(move.targets, move.feed_m_s, start, self._walk)
@@ -123,6 +135,9 @@ class Planner:
     def plan_quickly(self, line: Line, start: Waypoint) -> Plan:
         """With no search for other postures, which is too slow for a stream or a held jog key."""
         return self._follow(line.targets, line.feed_m_s, start, self._quick_walk)
+
+    def plan_jog(self, line: Line, start: Waypoint) -> Plan:
+        return self._balanced(self.plan_quickly(line, start), start)
 
     def plan_parking(self, start: Waypoint) -> Plan:
         return self.plan_to(self.park, start)

@@ -238,6 +238,7 @@ class SafetySettings(Table, frozen=True):
     gpio_chip: Text = "header"
     emergency: Literal["stop", "release"] = "stop"
     hold_through_crash: Flag = False
+    on_stand: Flag = False
 
 
 class FrameTable(Table, frozen=True):

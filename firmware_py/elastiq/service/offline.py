@@ -17,6 +17,7 @@ from elastiq.gcode.commands import Command, ends_program
 from elastiq.gcode.interpreter import Interpreter
 from elastiq.gcode.rejection import Rejected
 from elastiq.gcode.reports import Start
+from elastiq.motion.balance import Loads
 from elastiq.motion.moves import Move
 from elastiq.motion.pace import smoothing_warning
 from elastiq.motion.planner import Planner
@@ -38,6 +39,7 @@ class Outcome:
     lines: int = 0  # that hold code, and ran
     keys: int = 0  # of an animation
     notes: list[str] = field(default_factory=list)
+    loads: Loads | None = None  # for a robot with limbs
     bad_line: BadLine | None = None
     refused_move: Move | None = None  # what the bad line asked for, if it got as far as the planner
 
@@ -62,6 +64,7 @@ def check_job(
     interpreter, outcome, began = Interpreter(controller), Outcome(controller.period_s), controller.now
     for code in [] if is_animation(path) else pen_lines(path):
         interpreter.tools.expect(code.partition("=")[2])
+    outcome.loads = Loads(robot) if robot.limbs else None
     ended_at = 0  # the line of the first M2 or M30
     if assumed_on:
         outcome.notes.append("the job has no M17, so it was checked as if the servos were already on, at park")
@@ -74,6 +77,8 @@ def check_job(
                 passed_s, outcome.duration_s = controller.now - began - outcome.duration_s, controller.now - began
                 if len(joints):
                     on_ticks(joints)
+                    if outcome.loads is not None:
+                        outcome.loads.add(joints, outcome.duration_s, outcome.period_s)
                 elif passed_s > controller.period_s / 1000:
                     on_dwell(passed_s)
         except Rejected as rejection:
