@@ -13,6 +13,7 @@ Installs Elastiq as a service on 64-bit Raspberry Pi OS. Run it again to upgrade
   --replace-robot     let --robot replace the installed robot file, which is backed up
   --serial LINK       uart (GPIO 14 and 15), gadget (USB), a device such as /dev/ttyUSB0, or none (the default)
   --simulate          drive emulated boards; --no-simulate goes back to real ones
+  --pad               let a gamepad drive the robot from boot; --no-pad ends that
   --yes               edit the boot files without asking
   --uninstall         remove everything but the robot file
 TEXT
@@ -25,11 +26,11 @@ SETTINGS=/etc/default/elastiq
 CACHE=/var/cache/elastiq
 MODULES=/etc/modules-load.d/elastiq.conf
 BOOT=/boot/firmware
-UNITS=(elastiq.service elastiq-release.service)
+UNITS=(elastiq-pad.service elastiq.service elastiq-release.service)
 # shellcheck source=deploy/boot.sh
 . "$SOURCE/deploy/boot.sh"
 
-robot='' replace_robot='' link='' simulate='' yes='' uninstall=''
+robot='' replace_robot='' link='' simulate='' pad='' yes='' uninstall=''
 model='' environment='' robot_file='' calibration='' reboot_needed='' # set by one step for the next
 
 say() { echo "==> $*"; }
@@ -44,6 +45,8 @@ read_options() {
       --replace-robot) replace_robot=1 ;;
       --simulate) simulate=yes ;;
       --no-simulate) simulate=no ;;
+      --pad) pad=enable ;;
+      --no-pad) pad=disable ;;
       --yes | -y) yes=1 ;;
       --uninstall) uninstall=1 ;;
       --help | -h) usage; exit ;;
@@ -163,6 +166,8 @@ ELASTIQ_ROBOT=$ROBOT_FILE
 ELASTIQ_SIMULATE=
 # More options of \`elastiq serve\`, such as --serial /dev/serial0 --baud 230400
 ELASTIQ_OPTIONS=
+# Options of \`elastiq pad\`, such as --speed 80
+ELASTIQ_PAD_OPTIONS=
 TEXT
   case $simulate in
     yes) put_setting ELASTIQ_SIMULATE --simulate ;;
@@ -230,6 +235,8 @@ switch_over() {
   ln -sfn $PREFIX/venv/bin/elastiq /usr/local/bin/elastiq
   systemctl daemon-reload
   systemctl --quiet enable elastiq.service
+  [[ $pad != enable ]] || groupadd --system --force input
+  [[ ! $pad ]] || systemctl --quiet "$pad" elastiq-pad.service
 }
 
 stop_service() {
@@ -260,7 +267,10 @@ start_service() {
 remove_everything() {
   say "Stopping the service, which parks the robot"
   stop_service
-  [[ ! -e /etc/systemd/system/elastiq.service ]] || systemctl --quiet disable elastiq.service
+  local unit
+  for unit in elastiq-pad.service elastiq.service; do
+    [[ ! -e /etc/systemd/system/$unit ]] || systemctl --quiet disable $unit
+  done
   rm -f "${UNITS[@]/#//etc/systemd/system/}" /usr/local/bin/elastiq $SETTINGS $MODULES
   rm -rf $PREFIX $CACHE /run/elastiq /var/lib/elastiq
   systemctl daemon-reload

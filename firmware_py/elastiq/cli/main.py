@@ -19,6 +19,7 @@ COMMANDS = {
     "serve": "Run the controller.",
     "send": "Stream a job to a running controller, or open a prompt.",
     "teach": "Jog the robot by keyboard, and save poses and frames by name.",
+    "pad": "Walk the robot, or move its tip, by gamepad or keyboard.",
     "check": "Run a job offline: its duration, or the first bad line.",
     "reach": "Show where the tool can work, and where to put a job.",
     "view": "Show and drive the robot in a browser.",

@@ -1,0 +1,1 @@
+"""Driving the robot by hand, from a gamepad or a keyboard."""
