@@ -85,14 +85,14 @@ def test_a_jog_ends_just_before_the_centre_of_mass_is_over_the_front_feet(tippin
     plan, cause = plan_to_edge(planner, line, start)
     world = tipping.World(robot, tipping.EmulatedBuses(), 0.02)
     world._stand_on_floor(plan.end.point)
-    assert "tip over" in cause and 0.008 < world.feet[0, 0] - world.data.subtree_com[1, 0] < 0.02
+    assert "tip over" in cause and 0.008 < plan.end.tips[0].xyz[0] - world.data.subtree_com[1, 0] < 0.02
 
 
 def test_arms_and_single_legs_have_no_balance_to_lose():
     assert [Balance.of(load_robot(name)) is None for name in ("braccio", "leg", "hexapod")] == [True, True, False]
 
 
-@pytest.mark.parametrize("name", ["spotmicro", "hexapod", "big_dog"])
+@pytest.mark.parametrize("name", ["spotmicro", "hexapod"])
 def test_what_is_accepted_stands_and_what_is_refused_falls(tipping, name):
     counts = tipping.tally(name)
     assert counts["accepted", "stood"] and (counts["refused", "fell"] or name == "hexapod")

@@ -87,4 +87,4 @@ def tally(name, moves=MOVES, seed=0):
 
 if __name__ == "__main__":
     for name in "spotmicro", "hexapod", "big_dog", "small_spider":
-        print(name, sorted(tally(name).items()), flush=True)
+        print(name, sorted(tally(name, seed=1).items()), flush=True)

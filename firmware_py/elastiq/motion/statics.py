@@ -236,16 +236,17 @@ def falls_on(statics: Statics, start: Table[float], path: Rows[float]) -> bool:
         for joint in range(statics.joints):
             step_rad = max(step_rad, abs(after[joint] - before[joint]))
         unseen_rad += step_rad
-        unseen_s += max(after[len(sample)], step_rad / statics.top_speed_rad_s)
+        step_s = max(after[len(sample)], step_rad / statics.top_speed_rad_s)
         if unseen_rad < SAMPLE_RAD and row < len(path) - 1:
+            unseen_s += step_s
             continue
         parts = int(step_rad / SAMPLE_RAD) + 1
         for part in range(1, parts + 1):
             for column in range(len(sample)):
                 sample[column] = before[column] + (after[column] - before[column]) * part / parts
-            if not settle(statics, sample, unseen_s / parts):
+            if not settle(statics, sample, unseen_s + step_s / parts):
                 return True
-        unseen_rad = unseen_s = 0.0
+            unseen_rad = unseen_s = 0.0
     return False
 
 
