@@ -1,4 +1,4 @@
-"""SDL's virtual pad. Run as a program, it is `elastiq pad` with one that presses Start and then keeps a stick moving."""
+"""SDL's virtual pad. Run as a program, it is `elastiq pad` with one that presses Start, then moves a stick."""
 
 import itertools
 import sys

@@ -1,5 +1,6 @@
 """The motion that hosts can ask of the robot."""
 
+import contextlib
 import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -7,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from elastiq.arrays import Floats
+from elastiq.control.battery import Battery
 from elastiq.control.inputs import Inputs
 from elastiq.control.jobs import Alarm
 from elastiq.control.legs import Legs
@@ -70,6 +72,7 @@ class Controller(Supervisor):
         self.playback: Playback | None = None
         self.spins, self.loose = Spins(robot, machine, self.loop), Loose(robot, machine)
         self.legs = Legs(self, machine.walk)
+        self.battery = None if robot.battery is None else Battery(self, robot.battery)
         self.simulated_pose: Floats | None = None  # the base's, in the physics
         self._parking_epoch: float | None = None  # set by `wind_down`
         self._faults = 0
@@ -97,6 +100,8 @@ class Controller(Supervisor):
             self.halt(Cause.HOST_SILENT, f"no word from the host for {safety.host_timeout_s:g} s while a servo turned")
         if self.legs.on_stream is not None and self._planning is None:
             self.legs.carry_body_on()
+        if self.battery is not None:
+            self.battery.mind(now, may_plan=self._planning is None and self._parking_epoch is None)
         if self._idle_release_s and self._planning is None:
             if loop.state is not State.IDLE or loop.held or self.alarm is not None:
                 self.busy_until = now
@@ -372,6 +377,13 @@ class Controller(Supervisor):
             self._parking_epoch = loop.epoch if may_park else math.inf
         elif loop.state is State.IDLE and (loop.epoch != self._parking_epoch or loop.held or not self._park_unasked()):
             self.release()
+
+    def lie_down(self) -> None:
+        """Whatever the alarm: put any raised feet down, then park and release."""
+        if lowering := self.legs.lowering():
+            with contextlib.suppress(Refused):  # then parking brings them down
+                self._queue(Event.MOVE, lowering)
+        self._park_unasked()
 
     def _park_unasked(self) -> bool:
         try:

@@ -8,13 +8,14 @@ from elastiq.control.walking import Pace, Walking, Wish
 from elastiq.motion.curves import ZERO, Pose
 from elastiq.motion.footing import BodyOnStream, Footing
 from elastiq.motion.gait.source import GaitSource
-from elastiq.motion.moves import BodyMove, Refusal, Refused
+from elastiq.motion.moves import BodyMove, Line, Refusal, Refused
 from elastiq.realtime.states import Cause, Event, State
 
 if TYPE_CHECKING:
     from elastiq.control.controller import Controller
 
 LATE_TARGET_TICKS = 1.5
+LOWERING_M_S = 0.08
 
 
 class Legs:
@@ -56,6 +57,11 @@ class Legs:
             return self.walking.wish.body
         is_standing = self.footing.is_zero(self.walking.stance.feet)
         return self._controller.queue_end().body if is_standing else Pose(ZERO, ZERO)
+
+    def lowering(self) -> Line | None:
+        """The move that puts the raised feet on the floor, if there are any."""
+        targets = self.footing.lowered(self._controller.queue_end())
+        return Line(targets, LOWERING_M_S) if targets else None
 
     def walk(self, wish: Wish) -> None:
         """Walk like this in place of any earlier wish, until `walking.timeout_s` passes without another."""

@@ -30,7 +30,7 @@ class Supervisor(ABC):
         self.lock.acquire()
         self.alarm: Alarm | None = None
         self.on_alarm: Callable[[Alarm], None] = lambda alarm: None
-        self.holds = 0
+        self.holds, self.lockout = 0, ""  # the latter is why the alarm cannot be cleared
         self._holder: Job | None = None
         self._planning: Event | None = None
         self._stay_put = self._serious = False  # until the alarm is cleared: no signal parks, and no homing unlocks
@@ -101,6 +101,15 @@ class Supervisor(ABC):
         self._end_jobs(Alarm(cause, reason), latch=True)
         self._stop()
 
+    def lock_out(self, cause: Cause, reason: str) -> bool:
+        """Stop, with an alarm that lasts while `lockout` does. False if somebody has asked that the robot stay put."""
+        self._stay_put |= self.loop.held
+        if not self._serious:
+            self.alarm = None  # a refused line must not hide this
+        self.lockout = reason
+        self.halt(cause, reason)
+        return not self._stay_put
+
     def _stop(self, release: bool = False, held: bool = False) -> None:
         if not self.loop.at_rest:
             self.forget_plans()
@@ -139,6 +148,8 @@ class Supervisor(ABC):
             raise Refused(Refusal.LOCKED, "the emergency-stop input is still pressed; let it go first")
         if self.loop.snapshot.state is State.FAULT:
             raise Refused(Refusal.LOCKED, "a board still does not answer; check its wiring and its power")
+        if self.lockout:
+            raise Refused(Refusal.LOCKED, self.lockout)
         if routine_only and self._serious:
             self.require_no_alarm()
         self.alarm, self.loop.words[words.ALARM] = None, 0

@@ -99,6 +99,7 @@ def full_status(interpreter: Interpreter, job: Job, info: RobotInfo, stops_heard
         outputs=controller.tools.states(status.joints, status.tips, not status.at_rest),
         speeds={name: percent / 100 for name, percent in controller.spins.percents().items()},
         let_go=tuple(controller.robot.servos[index].name for index in controller.loose.servos if status.enabled),
+        battery_v=None if controller.battery is None else controller.battery.volts,
     )
     if (body := controller.legs.body()) is not None:
         report = report._replace(body=body.xyz + body.rpy)

@@ -70,6 +70,7 @@ class Status(NamedTuple):
     steady_velocity: tuple[float, ...] | None = None  # as much of what `walk` asked for as it can make
     odometry: tuple[float, ...] | None = None  # x, y and heading, from where the service started
     simulated_pose: tuple[float, ...] | None = None  # the base's on the floor, with `--physics`
+    battery_v: float | None = None  # the last reading, on a robot with a sensor that answers
 
 
 class GaitInfo(NamedTuple):
@@ -131,6 +132,8 @@ def encode_status(status: Status, info: RobotInfo) -> str:
         fields["spin"] = ",".join(f"{escape_name(name)},{100 * speed:g}" for name, speed in status.speeds.items())
     if status.let_go:
         fields["loose"] = _names(status.let_go)
+    if status.battery_v is not None:
+        fields["battery"] = f"{status.battery_v:.3f}"
     for name, (key, scale) in _LEG_FIELDS.items():
         if (values := getattr(status, name)) is not None:
             fields[key] = decimals(to_wire(values, scale))
@@ -161,6 +164,7 @@ def decode_status(fields: Fields, info: RobotInfo) -> Status:
         outputs={item[:-2]: item[-1] == "1" for item in fields.get("outputs", ())},
         speeds={name: float(percent) / 100 for name, percent in zip(*[iter(fields.get("spin", ()))] * 2, strict=True)},
         let_go=tuple(fields.get("loose", ())),
+        battery_v=float(fields["battery"][0]) if "battery" in fields else None,
         **{name: _pose(fields[key], scale) for name, (key, scale) in _LEG_FIELDS.items() if key in fields},
     )
 

@@ -7,6 +7,7 @@ from typing import Any, BinaryIO
 from elastiq.errors import ElastiqError
 from elastiq.hardware import locks
 from elastiq.hardware.emulated import EmulatedBus, EmulatedChip
+from elastiq.hardware.emulated_ina import EmulatedIna
 from elastiq.hardware.pins import (
     EmulatedInputLine,
     EmulatedOutputEnable,
@@ -48,6 +49,10 @@ class RealBuses:
 
     def connect(self, number: int, address: int, oscillator_hz: float | None = None) -> Any:
         """The bus on which a board is expected."""
+        return self.bus(number)
+
+    def connect_ina(self, number: int, address: int, chip: str, charged_v: float) -> Any:
+        """The bus on which a battery's sensor is expected."""
         return self.bus(number)
 
     def device_file(self, number: int) -> Path:
@@ -124,6 +129,11 @@ class EmulatedBuses:
         chip = self.chip(number, address)
         if oscillator_hz and chip.oscillator_hz is None:
             chip.oscillator_hz = oscillator_hz
+        return self.bus(number)
+
+    def connect_ina(self, number: int, address: int, chip: str, charged_v: float) -> EmulatedBus:
+        path = self._folder / "battery.volts" if self._folder else None
+        self.bus(number).sensors.setdefault(address, EmulatedIna(chip, charged_v, path))
         return self.bus(number)
 
     def clock_hz(self, number: int) -> int:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from elastiq.hardware import registers as reg
 from elastiq.hardware.emulated_imu import EmulatedImu
+from elastiq.hardware.emulated_ina import EmulatedIna
 from elastiq.hardware.faults import NO_ACKNOWLEDGE
 
 _STATE_BYTES = 256
@@ -136,7 +137,7 @@ class EmulatedBus:
 
     def __init__(self) -> None:
         self.chips: dict[int, EmulatedChip] = {}
-        self.sensors: dict[int, EmulatedImu] = {}
+        self.sensors: dict[int, EmulatedImu | EmulatedIna] = {}
         self.transactions = 0
         self._errno = 0
         self._failures_left: float = 0
@@ -185,7 +186,7 @@ class EmulatedBus:
         chip.write(out_buffer[out_start:out_end])
         in_buffer[in_start:in_end] = chip.read(len(in_buffer[in_start:in_end]))
 
-    def _select(self, address: int) -> EmulatedChip | EmulatedImu:
+    def _select(self, address: int) -> EmulatedChip | EmulatedImu | EmulatedIna:
         self.transactions += 1
         if self._failures_left > 0:
             self._failures_left -= 1

@@ -12,6 +12,8 @@ from typing import Any, Protocol
 from elastiq.errors import ElastiqError
 from elastiq.hardware.buses import HEADER_BUS, RealBuses
 
+_CONTINUOUS_VOLTAGE = 0b110  # in the configuration register of either INA
+
 
 class PowerSensor(Protocol):
     source: str  # what is measured, and by what
@@ -81,8 +83,10 @@ class Ina219:
         shunt = abs(_read_word(self._i2c, self._address, 0x01, ">h"))  # 10 uV; negative if wired back to front
         if shunt >= self._FULL_SCALE:
             raise ElastiqError(f"The current is beyond the range of the {self.source}. Use an INA260.")
-        bus_volts = (_read_word(self._i2c, self._address, 0x02) >> 3) * 4e-3
-        return shunt * 10e-6 / self._shunt_ohms * bus_volts
+        return shunt * 10e-6 / self._shunt_ohms * self.volts()
+
+    def volts(self) -> float:
+        return (_read_word(self._i2c, self._address, 0x02) >> 3) * 4e-3
 
 
 class Ina260:
@@ -94,6 +98,24 @@ class Ina260:
 
     def watts(self) -> float:
         return _read_word(self._i2c, self._address, 0x03) * 10e-3
+
+    def volts(self) -> float:
+        return _read_word(self._i2c, self._address, 0x02) * 1.25e-3
+
+
+def open_voltmeter(i2c: Any, chip: str, address: int) -> Ina219 | Ina260:
+    """Another program may have configured it, but it must still be measuring the voltage over and over."""
+    label = f"the battery's {chip.upper()} at {address:#04x}"
+    try:
+        config = _read_word(i2c, address, 0x00)
+    except OSError:
+        mend = "Check its wiring, and battery.address; or remove [battery] to run without it"
+        raise ElastiqError(f"There is no answer from {label}. {mend}.") from None
+    if (config >> 12 == Ina260.POWER_ON_CONFIG >> 12) != (chip == "ina260"):  # an INA219 has no bit 14
+        raise ElastiqError(f"Another kind of chip answers for {label}. Correct battery.chip and battery.address.")
+    if config & _CONTINUOUS_VOLTAGE != _CONTINUOUS_VOLTAGE:
+        raise ElastiqError(f"There are no fresh readings from {label}. Check battery.address, or power it off and on.")
+    return Ina260(i2c, address) if chip == "ina260" else Ina219(i2c, address)
 
 
 def find_sensor(root: Path = Path("/"), i2c: Any = None) -> PowerSensor | None:

@@ -68,6 +68,15 @@ class Footing:
         body = self.body(at)
         return at if body is at.body else Waypoint(np.append(at.point[:-BODY_COLUMNS], body.row()), at.tips, body)
 
+    def lowered(self, at: Waypoint) -> tuple[Target, ...]:
+        """For each foot that is raised, the place on the floor below it."""
+        at = self.derived(at)
+        heights_m = (self._on_ground(at) - self._zeros[-1])[:, 2]
+        raised_m = heights_m - heights_m.min(initial=np.inf)
+        places = self.feet(at) - np.outer(raised_m, matrix_of(at.point[-BODY_COLUMNS:])[2, :3])
+        feet = zip(self.limbs, places.tolist(), raised_m, strict=True)
+        return tuple(Target(limb, (x, y, z)) for limb, (x, y, z), up_m in feet if up_m > self._tolerance_m)
+
     def _on_ground(self, at: Waypoint) -> Floats:
         return _moved(matrix_of(at.point[-BODY_COLUMNS:]), self.feet(at))
 

@@ -19,6 +19,7 @@ from elastiq.motion.gait.patterns import Stance
 from elastiq.motion.stream import Stream
 from elastiq.motion.trajectory import BODY_AT_ORIGIN, BODY_COLUMNS, Trajectory
 from elastiq.realtime import mailbox as words
+from elastiq.realtime.battery import Gauge
 from elastiq.realtime.continuous import Continuous
 from elastiq.realtime.mailbox import Command, Mailbox
 from elastiq.realtime.outputs import GuardTripped, Outputs
@@ -53,6 +54,7 @@ class Machine:
         lines: OutputLines | None = None,
         stance: Stance | None = None,
         imu: Imu | None = None,
+        gauge: Gauge | None = None,
     ) -> None:
         self._robot, self._park = robot, np.concatenate([robot.park, BODY_AT_ORIGIN])
         self.period_s = bank.period_s if bank else 1 / min(board.pwm_hz for board in robot.boards.values())
@@ -63,7 +65,8 @@ class Machine:
         self.loose = memoryview(mmap.mmap(-1, len(robot.servos)))  # the planner sets a servo's byte to let it go
         self._outputs = None if bank is None else Outputs(robot, bank, self.trajectory.point, self.loose)
         self.walk = None if stance is None else Walk(robot, stance, self._stream.chase, self.period_s, imu)
-        self._read_stop_input = stop_pressed
+        self._read_stop_input, self._gauge = stop_pressed, gauge
+        self.mailbox.words[words.BATTERY_MV] = words.NO_READING if gauge is None else gauge.millivolts()
         self.switches = Switches(robot, self.period_s, lines)
 
         self.state, self.held, self.moving = State.OFF, False, False
@@ -106,6 +109,8 @@ class Machine:
             self._switch()
         if self._changed:
             self._publish()
+        if self._gauge is not None and now >= self._gauge.due_at and self.state is not State.FAULT:
+            self.mailbox.words[words.BATTERY_MV] = self._gauge.millivolts(now)
 
     def run_ahead(self, most_ticks: int) -> Floats:
         """For a virtual clock with no boards: take the mail, and run the queue. Returns a point for each tick."""

@@ -19,7 +19,8 @@ from elastiq.realtime.states import Event, State
 URGENT, OVERRIDE_PERCENT, HEARTBEAT, ALARM, POSTED, QUIT = range(6)
 HOLD, RELEASE, ONE_STOP = 1, 2, 4
 # The loop's words, on a cache line of their own.
-PUBLISHED, SNAPSHOT_BYTES, TICKS, MISSED_TICKS, REAL_TIME = range(8, 13)
+PUBLISHED, SNAPSHOT_BYTES, TICKS, MISSED_TICKS, REAL_TIME, BATTERY_MV = range(8, 14)
+NO_READING = -1
 
 BACKLOG_BYTES = 32_768  # of commands that may await one tick, which bounds its work
 MAX_REASON_BYTES = 512

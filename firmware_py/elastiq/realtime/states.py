@@ -75,3 +75,4 @@ class Cause(IntEnum):
     WALK_BLOCKED = 30
     FALLEN = 31
     SENSOR_FAULT = 32
+    LOW_BATTERY = 33

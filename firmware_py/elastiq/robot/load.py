@@ -33,7 +33,7 @@ from elastiq.robot.model import BODY, LIMIT_SLACK, Limb, Limit, Robot, capsule_n
 from elastiq.robot.presets import find_robot_file
 from elastiq.robot.starts import read_starts
 from elastiq.robot.tools import read_outputs, read_tools
-from elastiq.robot.wiring import build_servos, check_boards, check_gpio_lines, split_continuous
+from elastiq.robot.wiring import build_servos, check_boards, check_gpio_lines, read_battery, split_continuous
 
 SECTIONS = (
     "copies",
@@ -174,6 +174,7 @@ def _build(document: Raw, path: Path, check_poses: bool) -> Robot:
         walking=read_table(schema.WalkingSettings, "walking", document.get("walking", {})),
         gaits=_read_gaits(sections["gaits"]),
         imu=read_table(schema.ImuTable, "imu", document["imu"]) if "imu" in document else None,
+        battery=read_battery(document["battery"], boards) if "battery" in document else None,
         frames={name: table.code for name, table in frames.items()},
         inputs=inputs,
         buttons=buttons,
@@ -195,8 +196,9 @@ def _read_header(document: Raw) -> schema.Header:
             "format", f"the file is format {version}, and this release reads {schema.FORMAT}. Upgrade Elastiq."
         )
     keys = schema.Header.__struct_fields__
+    known = (*keys, *SECTIONS, "motion", "safety", "collision", "gcode", "walking", "imu", "battery")
     for key in document:
-        if key not in (known := (*keys, *SECTIONS, "motion", "safety", "collision", "gcode", "walking", "imu")):
+        if key not in known:
             raise BadKey(repr(key[:64])[1:-1], f"unknown key. {suggest(key, known)}")
     return read_table(schema.Header, "", {key: document[key] for key in keys if key in document})
 

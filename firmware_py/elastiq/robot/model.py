@@ -19,6 +19,7 @@ from elastiq.robot.geometry import MM_PER_M
 from elastiq.robot.presets import presets_folder
 from elastiq.robot.schema import (
     STALL_TORQUE_NM,
+    BatteryTable,
     BoardSpec,
     CollisionSettings,
     GaitTable,
@@ -167,6 +168,7 @@ class Robot:
     walking: WalkingSettings
     gaits: Mapping[str, GaitTable]
     imu: ImuTable | None
+    battery: BatteryTable | None
 
     @property
     def programs_folder(self) -> Path:

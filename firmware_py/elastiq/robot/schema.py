@@ -230,6 +230,15 @@ class ImuTable(Table, frozen=True):
     fallen_deg: Annotated[float, Meta(ge=10, le=90, description="an angle from 10 to 90")] = 35.0
 
 
+class BatteryTable(Table, frozen=True):
+    chip: Literal["ina219", "ina260"]
+    address: Annotated[int, Meta(ge=0x40, le=0x4F, description="0x40 to 0x4F, without quotes")]
+    low_v: Annotated[float, Meta(ge=1, le=24, description="a voltage from 1 to 24")]
+    recovered_v: Annotated[float, Meta(ge=1, le=26, description="a voltage from 1 to 26")] | None = None
+    dip_s: Annotated[float, Meta(ge=0.5, le=60, description="a time from 0.5 to 60")] = 3.0
+    bus: Bus = 1
+
+
 class SafetySettings(Table, frozen=True):
     enable_interval_s: Annotated[float, Meta(ge=0, le=10, description="a time from 0 to 10")] = 0.1
     idle_release_s: Positive | None = None

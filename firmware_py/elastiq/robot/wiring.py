@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-from elastiq.robot.checks import BadKey, Raw, require_known
+from elastiq.robot.checks import BadKey, Raw, read_table, require_known
 from elastiq.robot.model import Servo
 from elastiq.robot.points import check_points, check_speed_points
-from elastiq.robot.schema import BoardSpec, SafetySettings, ServoTable
+from elastiq.robot.schema import BatteryTable, BoardSpec, SafetySettings, ServoTable
 
 ALL_CALL_ADDRESS = 0x70
 
@@ -24,6 +24,17 @@ def check_boards(boards: Mapping[str, BoardSpec]) -> None:
                 f'board "{other}" is also at {board.address:#x} on bus {board.bus}. '
                 "Bridge an address pad on one of them (A0 adds 1), and write its new address.",
             )
+
+
+def read_battery(raw: object, boards: Mapping[str, BoardSpec]) -> BatteryTable:
+    battery = read_table(BatteryTable, "battery", raw)
+    for name, board in boards.items():
+        if (board.bus, board.address) == (battery.bus, battery.address):
+            mend = "Bridge an address pad on the sensor (A0 adds 1), and write its new address."
+            raise BadKey("battery.address", f'board "{name}" is also at {board.address:#x} on bus {board.bus}. {mend}')
+    if battery.recovered_v is not None and battery.recovered_v <= battery.low_v:
+        raise BadKey("battery.recovered_v", "a flat battery rises once it rests. Write a voltage above low_v.")
+    return battery
 
 
 def check_gpio_lines(boards: Mapping[str, BoardSpec], safety: SafetySettings, others: Mapping[str, int]) -> None:

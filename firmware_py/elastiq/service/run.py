@@ -24,6 +24,7 @@ from elastiq.motion.planner import Planner
 from elastiq.native import memory_warning
 from elastiq.physics.loading import open_world
 from elastiq.realtime import mailbox as words
+from elastiq.realtime.battery import Gauge
 from elastiq.realtime.machine import Machine
 from elastiq.realtime.outputs import open_bank
 from elastiq.realtime.process import Observer, run_loop
@@ -74,12 +75,13 @@ class Service:
                 stop_pressed = lambda: stop_input.pressed  # noqa: E731
             self._world = open_world(robot, buses, self.bank.period_s) if physics else None
             imu = Imu(robot.imu, buses) if robot.imu and (physics or not simulate) else None
+            gauge = None if robot.battery is None else Gauge(robot.battery, buses)
             planner = Planner(robot)
             warm_up(robot, planner)
             self._loop_needs = open_descriptors()
             store = opened.enter_context(open_store(robot, state, simulate))
             self.machine = Machine(
-                robot, self.bank, planner.touches, stop_pressed, not store.parked, lines, planner.stance, imu
+                robot, self.bank, planner.touches, stop_pressed, not store.parked, lines, planner.stance, imu, gauge
             )
             inputs = opened.enter_context(open_inputs(robot, buses))
             self.controller = Controller(robot, planner, self.machine, time.monotonic, store, simulate, inputs)
