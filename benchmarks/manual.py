@@ -7,6 +7,7 @@ from benchmarks.cells import NOT_MEASURED, judged, machine, short, table
 from benchmarks.headlines import headlines
 from benchmarks.report import RESULTS, load
 from benchmarks.solver_tables import costs, peers, success
+from elastiq.hardware.timing import burst_s, highest_rate_hz
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -394,9 +395,28 @@ SOURCES = {
 }
 
 
+def bus():
+    """Calculated, by the functions with which the service refuses a rate."""
+
+    def cells(spans, clock_hz):
+        bursts = [(channels, clock_hz) for channels in spans]
+        return f"{1000 * sum(burst_s(*each) for each in bursts):.2f} ms", f"{int(highest_rate_hz(bursts))} Hz"
+
+    wirings = {
+        "6": [6],
+        "12 on neighbouring channels": [12],
+        "12 across 15 channels, as on the `spotmicro`": [15],
+        "18, nine on each of two boards": [9, 9],
+    }
+    return table(
+        ["Servos", "Bus time at 100 kHz", "Highest rate", "Bus time at 400 kHz", "Highest rate"],
+        [[label, *cells(spans, 100e3), *cells(spans, 400e3)] for label, spans in wirings.items()],
+    )
+
+
 def block_text(name):
-    if name == "headlines":
-        return headlines()
+    if name in ("headlines", "bus"):
+        return headlines() if name == "headlines" else bus()
     source, key = SOURCES.get(name, (name, "figures"))
     if not (RESULTS / f"{source}.json").exists():
         return f"{NOT_MEASURED}.\n"
