@@ -38,6 +38,22 @@ def ur5():
     )
 
 
+def industrial_arm(wrist_travel=math.pi):
+    """Six joints with a spherical wrist, which is straight where j5 is 0."""
+    rolls = (-wrist_travel, wrist_travel)
+    return serial(
+        [
+            ((0, 0, 0.6), ZERO, Z, -3.0, 3.0),
+            ((0.2, 0, 0), ZERO, Y, -2.5, 0.6),
+            ((0.7, 0, 0), ZERO, Y, -2.2, 2.6),
+            ((0.6, 0, -0.05), ZERO, X, *rolls),
+            (ZERO, ZERO, Y, -2.0, 2.0),
+            (ZERO, ZERO, X, *rolls),
+        ],
+        (0.15, 0, 0),
+    )
+
+
 def panda(masses=None):
     left, right, wide = (QUARTER, 0, 0), (-QUARTER, 0, 0), (-2.8973, 2.8973)
     return serial(

@@ -144,6 +144,28 @@ def test_it_comes_to_rest_on_a_still_target_out_of_reach():
         assert abs(q[-1] - q[-2]).max() < 2e-3
 
 
+@pytest.mark.parametrize("chain", [robots.industrial_arm(), robots.ur5(), PANDA])
+def test_it_does_not_tremble_when_the_target_is_far_out_of_reach(chain):
+    solver, random = Solver(chain), np.random.default_rng(1)
+    for start in robots.random_joints(chain, 12):
+        shift = 2.5 * chain.reach_m * Rotation.random(random_state=random).apply(robots.X)
+        moves = np.diff(stepped(solver, pushed(chain, start, shift, [1.0] * 500), start)[300:], axis=0)
+        reverses = ((moves[1:] * moves[:-1]).sum(axis=1) < 0.0) & (abs(moves[1:]).max(axis=1) > 1e-4)
+        assert np.count_nonzero(reverses) < 10
+
+
+@pytest.mark.parametrize("chain", [robots.industrial_arm(), robots.ur5()])
+def test_it_arrives_where_the_wrist_is_straighter_than_its_margin(chain):
+    solver, random = Solver(chain), np.random.default_rng(0)
+    for bend in np.linspace(0.001, 0.014, 30):
+        end = np.array([0.2, -0.8, 0.9, 0.1, 0.0, 0.2]) + random.uniform(-0.3, 0.3, 6)
+        start = end + random.uniform(-0.3, 0.3, 6)
+        start[4], end[4] = 0.3, bend
+        targets = tip_poses(chain, [end] * 100)
+        q = stepped(solver, targets, start)
+        assert are_answers(chain, q[-1:], targets[:1]).all() and q[:, 4].min() > 0.0
+
+
 @pytest.mark.parametrize(
     ("goal", "shift"), [("position", (-0.3, -0.4, 0.6)), ("axis", (-0.3, -0.4, 0.6)), ("pose", (-0.8, 0.5, 0.7))]
 )

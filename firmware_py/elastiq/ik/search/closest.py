@@ -27,6 +27,7 @@ MOST_CLOSED = 0.75  # of the distance to the singularity, in one leg
 _CORRECTIONS = 3  # sweeps in which one that broke a constraint may be mended, rather than taken back
 HASTY_SWEEPS, CLOSE_BY = 4, 0.02  # for a target with less cost than this, before looking for a singularity
 AT_REST = 1e-6
+_LOOK_AHEAD, _LOOK_AHEAD_SWEEPS = 1.0, 40  # radians, for an answer within the margin
 
 
 class Leg(Struct):
@@ -130,6 +131,29 @@ def _arrives(problem: Problem, work: Work, leg: Leg, sweeps: int) -> bool:
     return solved and not crosses_singularity(problem, work, leg.origin, SINGULAR)
 
 
+@kernel(inline=True)
+def _heads_for_answer(problem: Problem, work: Work, leg: Leg) -> bool:
+    """Whether an answer on this branch lies beyond the step's bounds. If so, `work.answer` is on the way to it.
+
+    Beside a straight wrist the last millimetre can take a long turn, which the margin would never let begin.
+    """
+    count, share = len(problem.joints), 1.0
+    for j in range(count):
+        leg.ranges[j].lower = max(problem.joints[j].lower, leg.origin[j] - _LOOK_AHEAD)
+        leg.ranges[j].upper = min(problem.joints[j].upper, leg.origin[j] + _LOOK_AHEAD)
+    solved = _descend(problem, work, leg, -math.inf, _LOOK_AHEAD_SWEEPS)[1]
+    if not solved or crosses_singularity(problem, work, leg.origin, SINGULAR):
+        return False
+    for j in range(count):
+        room = (leg.upper[j] if work.answer[j] > leg.origin[j] else leg.lower[j]) - leg.origin[j]
+        if abs(room) < share * abs(work.answer[j] - leg.origin[j]):
+            share = room / (work.answer[j] - leg.origin[j])
+    for j in range(count):
+        value = leg.origin[j] + share * (work.answer[j] - leg.origin[j])
+        work.answer[j] = work.q[j] = min(max(value, leg.lower[j]), leg.upper[j])
+    return True
+
+
 @kernel()
 def _progresses(problem: Problem, work: Work, leg: Leg, cost: float) -> bool:
     """Whether the leg may end on `work.answer`. It may lose only to get off a singularity, and may not go back.
@@ -207,6 +231,8 @@ def approach(problem: Problem, work: Work, leg: Leg, least_leg: float) -> bool:
             copy(work.answer, work.best, count)
             if _arrives(problem, work, leg, problem.stepping.max_sweeps):
                 return True
+            if problem.has_branches and _heads_for_answer(problem, work, leg):
+                return weighted_cost(problem, work)[3]
             copy(work.best, work.answer, count)
         if moved < least_leg and not (distance > 4.0 * MARGIN and gone < 0.99 * retreat):
             break

@@ -46,6 +46,7 @@ from elastiq.native import Out, Ref, Struct, Table, entry, kernel, new_array, sc
 _SETTLED = 1e-3  # radians, in a leg of the way to the closest pose
 _CONVERGING = 0.1  # the most of its cost that a sweep leaves, on the way to an answer close by
 _DAMPING, _DAMPING_GROWTH, _ATTEMPTS = 0.45, 3.0, 3  # per unit of the gap, since the curvature grows with that
+_FAR_DAMPING, _FAR = 2.5, 3.0  # the same, for the part of a gap beyond three quarters of the chain's length
 
 
 class Stepper(Struct):
@@ -138,10 +139,17 @@ def _go_back(problem: Problem, work: Work, leg: Leg) -> None:
 
 
 @kernel(inline=True)
+def _damping(gap: float) -> float:
+    """Gauss-Newton leaves out a curvature of about gap * lever. Far off that outgrows the Jacobian's own, and a sweep
+    overshoots by nearly twice: it still gains a little, and the chain trembles from frame to frame."""
+    return max(_DAMPING * gap, _FAR_DAMPING * (gap - _FAR))
+
+
+@kernel(inline=True)
 def _gains(stepper: Stepper, work: Work, leg: Leg, looks: Looks, offset: Vector, turn: Vector, cost: float) -> bool:
     """One sweep, damped enough for the curvature that a wide gap brings, and kept off the nearest singularity."""
     problem, weighted = stepper.problem, weighted_turn(stepper.problem, work, turn)
-    distance, damping = _singular_distance(stepper, work, leg.away), _DAMPING * math.sqrt(cost)
+    distance, damping = _singular_distance(stepper, work, leg.away), _damping(math.sqrt(cost))
     if distance < TOO_NEAR or (distance < 4.0 * MARGIN and cost < MARGIN * MARGIN):
         return False  # it must back off, or the answer itself may be within the margin
     retreat = max(min(MARGIN - distance, 0.5 * (MARGIN - distance)), -MOST_CLOSED * distance)
