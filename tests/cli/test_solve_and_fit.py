@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from elastiq import Chain
+from elastiq import Chain, PolynomialModel
 from elastiq.cli import answers
 from elastiq.cli.main import main
 from elastiq.robot.load import load_robot
@@ -106,6 +106,12 @@ def test_a_sweep_reports_the_tip_beside_r2_and_keeps_the_best_degree(elastiq):
     r2 = [float(line.split()[4]) for line in out.splitlines() if line.startswith("degree")]
     assert r2 == pytest.approx([0.75, 0.96, 0.99], abs=0.02)
     assert "leg.model: 1 piece of degree 3" in out
+
+
+def test_fit_reports_the_accuracy_that_the_saved_model_has(elastiq):
+    ok, out, _ = elastiq("fit leg --goal pose")
+    _, worst_m, worst_rad = PolynomialModel.load("leg.model", LEG).accuracy
+    assert ok and f"are {1000.0 * worst_m:.3g} mm and {np.degrees(worst_rad):.3g} deg" in out
 
 
 def test_a_fitted_model_solves_alone(elastiq):

@@ -45,7 +45,8 @@ def fit_cells(task: Task, progress: Progress) -> CellParts:
         tree.grow()
         if done == tree.rounds or not tree.keep_worst():
             break
-    parts, (q, nearby) = tree.parts, task.trials(_TRIALS, seed=2)
+    parts, q = tree.parts, task.sample(_TRIALS, seed=2)
+    nearby = task.nearby(q)
     targets = task.chain.poses(q)
     passes = [_fixed_passes(task, _passes_needed(parts, targets, starts)) for starts in (q[:, :0], nearby)]
     return parts._replace(passes=np.array(passes, np.int64))

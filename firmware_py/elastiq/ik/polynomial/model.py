@@ -15,8 +15,8 @@ from elastiq.ik.polynomial.best import fit_best
 from elastiq.ik.polynomial.entries import WRONG_SHAPES, estimate_one, estimate_rows
 from elastiq.ik.polynomial.evaluate import CHOOSE, FOLLOW, RAW
 from elastiq.ik.polynomial.parts import CellParts, Parts, is_consistent, pack, share_solved
-from elastiq.ik.polynomial.task import Progress, Task
-from elastiq.ik.problem import GOALS, sample_joints
+from elastiq.ik.polynomial.task import Progress, Task, sample_allowed
+from elastiq.ik.problem import GOALS
 from elastiq.ik.search.method import misses
 from elastiq.ik.targets import refusal
 from elastiq.kinematics.chain import Chain, as_floats
@@ -116,10 +116,14 @@ class PolynomialModel:
         if goal in ("axis", "pitch") and not np.allclose(fitted_axis * np.linalg.norm(tool_axis), tool_axis):
             raise InputError(f"The model was fitted for the tool axis {fitted_axis}. Fit it for {tool_axis}.")
 
+    def unseen_joints(self) -> Floats:
+        """The joint values whose poses `accuracy` and `elastiq fit` judge the model on."""
+        return sample_allowed(self.packed.problem, _TRIALS, seed=100)
+
     @once
     def accuracy(self) -> Accuracy:
         """On 10,000 reachable targets that fitting never drew."""
-        q = sample_joints(self.packed.problem, _TRIALS)
+        q = self.unseen_joints()
         targets = np.empty((len(q), 7))
         tip_poses(np.asarray(self.packed.problem.mounts), q, targets)
         _, miss_m, miss_rad = self.predict(targets, with_miss=True)

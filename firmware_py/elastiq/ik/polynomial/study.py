@@ -68,10 +68,10 @@ def pooled(scores: Sequence[Score]) -> Score:
     return Score(r2, mse, mae, outside, *map(np.concatenate, samples))
 
 
-def fresh_scores(model: PolynomialModel, task: Task, samples: int = 10_000) -> tuple[Score, Score]:
-    """On samples that fitting never drew: from the target alone, and given joints within about 0.02 rad as well."""
-    q, nearby = task.trials(samples, seed=100)
-    return score(model, task, q), score(model, task, q, nearby)
+def fresh_scores(model: PolynomialModel, task: Task) -> tuple[Score, Score]:
+    """On the samples of `model.accuracy`: from the target alone, and given joints within about 0.02 rad as well."""
+    q = model.unseen_joints()
+    return score(model, task, q), score(model, task, q, task.nearby(q))
 
 
 def cross_validate(

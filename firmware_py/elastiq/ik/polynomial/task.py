@@ -1,6 +1,5 @@
 """A chain, a goal and limits, in the form that fitting needs."""
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 
@@ -9,6 +8,7 @@ from numpy.typing import NDArray
 
 from elastiq.arrays import Floats
 from elastiq.errors import InputError
+from elastiq.ik.elastic.model import Problem
 from elastiq.ik.limits import LinearLimit
 from elastiq.ik.polynomial import inputs
 from elastiq.ik.polynomial.parts import Parts
@@ -16,6 +16,7 @@ from elastiq.ik.polynomial.sampling import latin_hypercube
 from elastiq.ik.problem import GOALS, pack_problem
 from elastiq.kinematics.chain import Chain
 from elastiq.kinematics.forward import DRIVER, MULTIPLIER, SLIDES
+from elastiq.native.once import once
 
 Progress = Callable[[float], None]  # told the fraction done
 
@@ -51,7 +52,7 @@ class Task:
         self.travel_m = float(np.maximum(-self.lower, self.upper)[self.slides].sum())
         self.per_metre = 3.0 / max(self.link_lengths.sum() + self.travel_m, 1e-3)
 
-    @functools.cached_property
+    @once
     def has_turret(self) -> bool:
         """Whether the first joint turns all the rest as one, and swings the inputs' point clear of its own axis."""
         if not (self.periodic[0] and self.drives[0, 0] == 1.0 and not self.drives[1:, 0].any()):
@@ -64,27 +65,15 @@ class Task:
         return inputs.TURRET if self.has_turret else inputs.ANCHORED
 
     def allows(self, q: Floats) -> NDArray[np.bool_]:
-        """Which rows keep to every limit."""
-        values = np.hstack([q, q @ self.sums[:, :-2].T])
-        lower, upper = np.append(self.lower, self.sums[:, -2]), np.append(self.upper, self.sums[:, -1])
-        return np.asarray(((lower - 1e-9 <= values) & (values <= upper + 1e-9)).all(axis=1))
+        return _allows(self.problem, q)
 
     def sample(self, count: int, seed: int) -> Floats:
-        """`count` rows of a Latin hypercube over the joint ranges, leaving out those that break a limit on a sum."""
-        drawn = count
-        while True:
-            q = latin_hypercube(self.middle - self.half_range, self.middle + self.half_range, drawn, seed)
-            q = q[self.allows(q)]
-            if len(q) >= count:
-                return q[:count]
-            if drawn >= max(_MOST_SAMPLES, 4 * count):
-                raise InputError("The limits on sums of joints leave almost no room to move. Check their bounds.")
-            drawn *= 2
+        return sample_allowed(self.problem, count, seed)
 
-    def trials(self, count: int, seed: int) -> tuple[Floats, Floats]:
-        """Samples, and for each some joints within about 0.02 rad."""
-        q, reach = self.sample(count, seed), _NEARBY_RAD * np.where(self.slides, 1.0 / self.per_metre, 1.0)
-        return q, np.clip(q + np.random.default_rng(0).uniform(-reach, reach, q.shape), self.lower, self.upper)
+    def nearby(self, q: Floats) -> Floats:
+        """For each row, some joints within about 0.02 rad."""
+        reach = _NEARBY_RAD * np.where(self.slides, 1.0 / self.per_metre, 1.0)
+        return np.clip(q + np.random.default_rng(0).uniform(-reach, reach, q.shape), self.lower, self.upper)
 
     def settings(self, kind: int, degree: int) -> Floats:
         tool = self.chain.link_frames[-1]
@@ -101,6 +90,28 @@ class Task:
     def parts(self, settings: Floats, centres: Floats, postures: Floats, projections: Floats, weights: Floats) -> Parts:
         ranges = np.array([self.lower, self.upper, self.periodic])
         return Parts(settings, self.chain.mounts, ranges, self.sums, centres, postures.T, projections, weights)
+
+
+def _allows(problem: Problem, q: Floats) -> NDArray[np.bool_]:
+    """Which rows keep to every limit."""
+    joints, sums = np.asarray(problem.joints), np.asarray(problem.sums)
+    values = np.hstack([q, q @ sums["weights"][:, : len(joints)].T])
+    lower, upper = np.append(joints["lower"], sums["lower"]), np.append(joints["upper"], sums["upper"])
+    return np.asarray(((lower - 1e-9 <= values) & (values <= upper + 1e-9)).all(axis=1))
+
+
+def sample_allowed(problem: Problem, count: int, seed: int) -> Floats:
+    """`count` rows of a Latin hypercube over the joint ranges, leaving out those that break a limit on a sum."""
+    joints, drawn = np.asarray(problem.joints), count
+    middle, half_range = joints["middle"], joints["span"] / 2.0
+    while True:
+        q = latin_hypercube(middle - half_range, middle + half_range, drawn, seed)
+        q = q[_allows(problem, q)]
+        if len(q) >= count:
+            return q[:count]
+        if drawn >= max(_MOST_SAMPLES, 4 * count):
+            raise InputError("The limits on sums of joints leave almost no room to move. Check their bounds.")
+        drawn *= 2
 
 
 def natural_goal(chain: Chain) -> str:
