@@ -25,7 +25,7 @@ from elastiq.ik.starts import start_row, start_rows
 from elastiq.ik.targets import refusal, target_array
 from elastiq.ik.unreachable import Miss, Unreachable
 from elastiq.kinematics.chain import Chain, as_floats
-from elastiq.native.once import PREPARING, once
+from elastiq.native.once import IMPORTING, PREPARING, once
 
 if TYPE_CHECKING:
     from elastiq.ik.elastic.history import History
@@ -92,7 +92,8 @@ class Solver:
         self._check_combination()
         self._objective = None
         if aim != "movement":
-            from elastiq.ik.search.aims import pack_objective
+            with IMPORTING:
+                from elastiq.ik.search.aims import pack_objective
 
             self._objective = pack_objective(aim, chain, self.rest_pose, self.has_obstacles)
         self._method: Method | None = None
@@ -139,7 +140,8 @@ class Solver:
 
     def holding(self, joints: Mapping[str, float]) -> "Solver":
         """A solver that keeps these joints at these values, and shares everything else."""
-        from elastiq.ik.holding import with_held
+        with IMPORTING:
+            from elastiq.ik.holding import with_held
 
         if not isinstance(joints, Mapping):
             raise InputError(f"Give the joints to hold by name, as {{'{self.chain.joint_names[0]}': 0.0}}.")
@@ -188,7 +190,8 @@ class Solver:
         The first is on the branch of `start`. Spare freedom is resolved over the whole path, and one that is closed
         ends on its first joints. Raises `Unreachable`, with the `index` of the target at which it was stopped.
         """
-        from elastiq.ik.paths.follow import follow_path
+        with IMPORTING:
+            from elastiq.ik.paths.follow import follow_path
 
         stack, step = target_array(targets, self.goal, many=True), settings.at_least("max_step", max_step, 1e-9)
         self._prepared()
@@ -243,7 +246,8 @@ class Solver:
 
     def history(self, target: ArrayLike, start: ArrayLike | None = None) -> "History":
         """The links' poses and distortions, sweep by sweep: from `start`, or from the first start that succeeds."""
-        from elastiq.ik.elastic.history import record
+        with IMPORTING:
+            from elastiq.ik.elastic.history import record
 
         target, start = self._target(target), None if start is None else start_row(self.chain, start)
         self._prepared()
@@ -270,7 +274,8 @@ class Solver:
         return track_rows.bind(self.tracker)
 
     def _stepper(self) -> Shortcut:
-        from elastiq.ik.stepping import stepper
+        with IMPORTING:
+            from elastiq.ik.stepping import stepper
 
         return stepper(self.chain, self._problem, self._collisions.free_rows if self.has_obstacles else None)
 
@@ -354,15 +359,18 @@ class Solver:
         """Each alternative is imported, and so compiled, only if it is asked for."""
         method = Method(problem)
         if self._model is not None:
-            from elastiq.ik.polynomial.method import CheckedModel
+            with IMPORTING:
+                from elastiq.ik.polynomial.method import CheckedModel
 
             method = CheckedModel(problem, self._model)
         if self.relaxation != "equilibrium":
-            from elastiq.ik.elastic.patent.method import LinkByLink
+            with IMPORTING:
+                from elastiq.ik.elastic.patent.method import LinkByLink
 
             method = LinkByLink(problem, self.relaxation)
         if self._objective is not None:
-            from elastiq.ik.search.aims import WithObjective
+            with IMPORTING:
+                from elastiq.ik.search.aims import WithObjective
 
             method = WithObjective(method, self._objective)
         return method

@@ -10,6 +10,7 @@ from elastiq.arrays import Floats
 from elastiq.errors import InputError
 from elastiq.ik.search.method import Method, Solutions, unfilled_solutions
 from elastiq.ik.targets import refusal
+from elastiq.native.once import IMPORTING
 
 _ROWS_PER_TASK = 2048
 
@@ -37,7 +38,8 @@ def _on_threads(task: Callable[[int], None], items: range, threads: int | None) 
         for item in items:
             task(item)
         return
-    from concurrent.futures import ThreadPoolExecutor
+    with IMPORTING:
+        from concurrent.futures import ThreadPoolExecutor
 
     with ThreadPoolExecutor(threads) as pool:
         list(pool.map(task, items))

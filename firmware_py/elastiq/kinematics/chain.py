@@ -1,6 +1,5 @@
 """The joints from a base link to a tip link. Building a chain compiles nothing; its forward kinematics may."""
 
-import functools
 import hashlib
 import math
 from collections.abc import Iterable
@@ -22,6 +21,7 @@ from elastiq.kinematics.frames import (
     unit_axis,
 )
 from elastiq.kinematics.tree import Joint, Tree
+from elastiq.native.once import IMPORTING, once
 
 if TYPE_CHECKING:
     from elastiq.kinematics.dh import Row
@@ -75,7 +75,8 @@ class Chain:
     @classmethod
     def from_urdf(cls, path: str | bytes | Path, tip: str | None = None, base: str | None = None) -> "Chain":
         """From a file, or its text. `tip` may be left out if the robot has one end; `base` defaults to its root."""
-        from elastiq.kinematics.urdf import name_of, read_with_flaws
+        with IMPORTING:
+            from elastiq.kinematics.urdf import name_of, read_with_flaws
 
         tree = read_with_flaws(path)
         try:
@@ -89,7 +90,8 @@ class Chain:
 
         A row may be a dictionary with those keys, and `prismatic`. A joint's value is added to its theta, or its d.
         """
-        from elastiq.kinematics.dh import tree_from_dh
+        with IMPORTING:
+            from elastiq.kinematics.dh import tree_from_dh
 
         return cls(tree_from_dh(rows, modified), "tip")
 
@@ -124,7 +126,8 @@ class Chain:
 
         Rows of joint values give one matrix each.
         """
-        from elastiq.kinematics.jacobian import tip_jacobians
+        with IMPORTING:
+            from elastiq.kinematics.jacobian import tip_jacobians
 
         values = self.joint_values(q)
         count = values.shape[-1]
@@ -158,7 +161,7 @@ class Chain:
             beyond_m += math.hypot(*joint.xyz)
         return beyond_m, levers_m
 
-    @functools.cached_property
+    @once
     def geometry_hash(self) -> str:
         """Changes with the chain's shape or limits, and not with its names or with rounding noise."""
         numbers = np.concatenate([self.mounts.ravel(), self.lower, self.upper])

@@ -14,6 +14,7 @@ from elastiq.errors import InputError
 from elastiq.files import read_bytes
 from elastiq.kinematics.assembly import assemble
 from elastiq.kinematics.tree import Joint, JointKind, Mass, Mimic, Tree, Vector
+from elastiq.native.once import IMPORTING
 
 Source = str | bytes | Path
 
@@ -97,9 +98,12 @@ def _text(source: Source) -> bytes | None:
 
 
 def _expand(path: Path | None, data: bytes) -> bytes:
-    import tempfile
+    with IMPORTING:
+        import tempfile
 
-    from elastiq.kinematics.xacro_process import expand
+        import psutil  # noqa: F401  `expand` needs it, and as its own child's script it imports little at the top
+
+        from elastiq.kinematics.xacro_process import expand
 
     if path:
         return expand(path, MAX_BYTES)

@@ -1,4 +1,4 @@
-"""Work that is done once, on first use: loading a library, or fitting a solver.
+"""Work that is done once, on first use: importing a module, loading a library, or fitting a solver.
 
 A fork waits for it. A child has only the thread that forked, so whatever locks another held would stay held for ever.
 """
@@ -12,8 +12,12 @@ from typing import Any, Generic, TypeVar
 Value = TypeVar("Value")
 
 PREPARING = threading.RLock()
+# For an import inside a function, since Python locks each module while it loads. Calls that are made on every frame
+# take this one, so it is never held through a compile, and nothing is prepared under it.
+IMPORTING = threading.RLock()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=PREPARING.acquire, after_in_parent=PREPARING.release, after_in_child=PREPARING.release)
+    for _lock in IMPORTING, PREPARING:  # a fork takes them in reverse, which is the order in which they nest
+        os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 class once(Generic[Value]):

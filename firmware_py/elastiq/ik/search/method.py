@@ -10,7 +10,7 @@ from elastiq.arrays import Floats
 from elastiq.ik.elastic.model import FEATURES, Iteration, Problem
 from elastiq.ik.search import entries
 from elastiq.ik.search.tracking import Tracker
-from elastiq.native.once import once
+from elastiq.native.once import IMPORTING, once
 
 Shortcut = Callable[..., Floats | None]
 
@@ -60,7 +60,8 @@ class Method:
 
     def closest(self, target: Floats, start: Floats) -> tuple[Floats, bool]:
         """The closest pose to a valid target on the branch of `start`, and whether it is an answer."""
-        from elastiq.ik.search.steps import come_closest
+        with IMPORTING:
+            from elastiq.ik.search.steps import come_closest
 
         q = start.copy()
         return q, come_closest(self.problem, target, q)
