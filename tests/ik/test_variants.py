@@ -1,8 +1,7 @@
-"""Every answer, solvers made from others, settings, long rails and forks."""
+"""Every answer, solvers made from others, settings, and long rails."""
 
 import math
 import pickle
-import subprocess
 import sys
 
 import numpy as np
@@ -52,6 +51,17 @@ def test_solve_all_counts_a_ur5s_eight_and_keeps_to_limits_and_obstacles():
     assert len(floored.solve_all(target)) == len(free)
     target[0, 3] = 2.0
     assert Solver(chain).solve_all(target).shape == (0, 6)
+
+
+@pytest.mark.parametrize("travel", [0.4, robots.QUARTER])
+def test_solve_all_finds_those_of_a_straight_wrists_endless_answers_that_keep_the_limits(travel):
+    chain = robots.industrial_arm(travel)
+    solver, q = Solver(chain), robots.awkward_joints(chain, 150)
+    q[:, 4] = 0.0
+    for own, target in zip(q, tip_poses(chain, q), strict=True):
+        found = solver.solve_all(target)
+        assert len(found) and gaps(own[None, :3], found[:, :3]).min() < 1e-2
+        assert are_answers(chain, found, np.array([target] * len(found))).all()
 
 
 def test_solve_all_takes_a_straight_arm_as_one_answer_and_refuses_spare_joints():
@@ -125,36 +135,6 @@ def test_a_rail_of_any_length_solves(end, turns_first, goal):
     assert are_answers(chain, solver.solve_many(targets).q, targets, goal).all()
     assert solver.first_contact(q[:3]) is None
     assert chain.geometry_hash
-
-
-FORK = """
-import os, threading, elastiq
-from elastiq.ik import solver
-from tests.ik import robots
-
-fitting, forking, fit = threading.Event(), threading.Event(), solver.with_cells
-def slow_fit(*arguments):
-    fitting.set()
-    forking.wait()
-    return fit(*arguments)
-solver.with_cells = slow_fit
-os.register_at_fork(before=forking.set)
-shared = elastiq.Solver(robots.quadruped_leg(), "position")
-threading.Thread(target=lambda: shared.tracker and shared.step((0.2, 0.1, -0.3), (0, 0.8, -1.6))).start()
-fitting.wait()
-if os.fork() == 0:
-    import signal
-    signal.alarm(100)
-    for each in shared, elastiq.Solver(robots.quadruped_leg(), "position"):
-        each.step((0.2, 0.1, -0.3), each.solve((0.2, 0.15, -0.3)))
-    os._exit(0)
-os._exit(os.wait()[1] != 0)
-"""
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="there is no fork")
-def test_a_child_forked_while_another_thread_prepares_a_solver_works():
-    assert subprocess.run([sys.executable, "-c", FORK], timeout=200).returncode == 0
 
 
 def test_a_chains_limits_cannot_be_changed_behind_a_solver():

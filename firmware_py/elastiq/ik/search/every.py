@@ -165,6 +165,22 @@ def _takes_roots(finder: Finder, work: Work, roots: Roots, kept: _Answers) -> bo
     return True
 
 
+@kernel(inline=True)
+def _search_within_limits(finder: Finder, work: Work, seen: _Answers, kept: _Answers) -> None:
+    """Of endless answers, all those seen may break a limit. Starts that keep the limits slide to ones that do not."""
+    problem, count = finder.problem, len(finder.problem.joints)
+    for attempt in range(seen.count + finder.patience):
+        if attempt < seen.count:
+            for j in range(count):
+                work.q[j] = within_range(problem, j, seen.q[attempt * count + j], True)
+        else:
+            scatter(problem, work, attempt - seen.count)
+        if kept.count < MOST_ANSWERS and finder.relax(problem, work, problem.persisting):
+            copy(work.answer, work.best, count)
+            if _is_allowed(finder, work) and not _joins_another(finder, work, kept):
+                _append(problem, work.best, kept)
+
+
 @entry()
 def find_all(finder: Finder, target: OneTarget) -> Floats | None:
     problem, work, seen, kept = finder.unlimited, scratch(Work), scratch(_Answers), scratch(_Answers)
@@ -194,4 +210,6 @@ def find_all(finder: Finder, target: OneTarget) -> Floats | None:
             last = attempt + finder.patience
             if _is_allowed(finder, work) and not _joins_another(finder, work, kept):
                 _append(problem, work.best, kept)
+    if seen.count == MOST_ANSWERS:
+        _search_within_limits(finder, work, seen, kept)
     return new_array(kept.q[: kept.count * len(problem.joints)], valid)
