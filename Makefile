@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 SENDERS := $(VENV)-senders
 PYTEST := $(BIN)/pytest --numprocesses auto --dist worksteal
 
-.PHONY: demo demos test test-checked senders test-systemd test-ros test-aarch64 lint campaign runs walks dialects drawing rs274 mutants bench images clean
+.PHONY: demo demos test test-checked senders test-systemd test-ros test-aarch64 lint campaign runs walks dialects drawing rs274 mutants monkey bench images clean
 
 demo: $(VENV)/.core
 	$(BIN)/elastiq demo
@@ -59,7 +59,12 @@ lint: $(VENV)/.with-lint $(VENV)/.with-view
 	$(BIN)/lint-imports
 
 # Everything long. RUNS, WALK_S and PROGRAMS size it.
-campaign: runs walks dialects drawing mutants demos
+campaign: runs walks dialects drawing mutants demos monkey
+
+# Random clicks, keys and drags in the view.
+ROUNDS ?= 20
+monkey: $(VENV)/.with-test $(VENV)/.with-view
+	ELASTIQ_MONKEY_ROUNDS=$(ROUNDS) $(BIN)/pytest tests/view -k monkey
 
 # vpype's own files and every other pen style, drawn in real time by two presets.
 drawing: $(VENV)/.with-test $(SENDERS)/.vpype

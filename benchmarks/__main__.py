@@ -21,7 +21,9 @@ def main():
     parser.add_argument("names", nargs="*", help=f"some of {', '.join(LIKE_A_PI + WITH_PEERS)}; by default, all")
     options, failed = parser.parse_args(), []
     for name in options.names or LIKE_A_PI + WITH_PEERS:
-        if name == "dragging" and not (shutil.which("chromium") and find_spec("playwright") and find_spec("viser")):
+        if name == "dragging" and not (
+            shutil.which("chromium") and find_spec("playwright") and find_spec("websockets")
+        ):
             print("== dragging: skipped; it needs Chromium, and the view and test extras")
             continue
         python = options.without_scipy if name in LIKE_A_PI else sys.executable

@@ -18,10 +18,9 @@ import numpy as np
 import psutil
 
 from benchmarks.report import save
-from tests.view.browser import Pointer, chromium, open_tab, press, running_view
-from tests.view.waiting import wait_until
+from tests.view.browser import User, chromium, running_view
 
-ROBOTS = {"braccio": ("ready", 0.08), "spotmicro": ("stand", 0.03)}  # a pose, and the metres to swing about it
+ROBOTS = {"braccio": ("ready", 50), "spotmicro": ("stand", 20)}  # a pose, and the pixels to swing about it
 DRAG_S, PERIOD_S = 10.0, 0.02
 
 
@@ -34,20 +33,20 @@ def lower_chromiums_priority() -> None:
 
 
 def drag(browser, robot: str, trace: Path) -> dict[str, float]:
-    pose, swing_m = ROBOTS[robot]
+    pose, swing_px = ROBOTS[robot]
     with running_view(robot, "--trace", trace) as (page, client):
-        tab = open_tab(browser, page)
+        user = User(browser, page.url)
         lower_chromiums_priority()
-        press(tab, "Enable")
-        wait_until(lambda: client.status().enabled)
+        user.enable()
         client.pose(pose)
         client.wait()
-        tab.get_by_text("Ready", exact=True).wait_for()
-        pointer, began, moves = Pointer(tab, page, axis=1), time.monotonic(), 0
+        time.sleep(0.5)  # for the picture to arrive too
+        along, began, moves, at_px = user.grab("Y arrow"), time.monotonic(), 0, 0.0
         while (elapsed_s := time.monotonic() - began) < DRAG_S:
-            pointer.slide(swing_m * math.sin(2.0 * elapsed_s))
+            was_px, at_px = at_px, swing_px * math.sin(2.0 * elapsed_s)
+            user.slide((at_px - was_px) * along, steps=1)
             moves += 1
-        tab.close()
+        user.close()
     with trace.open() as file:
         rows = list(csv.DictReader(file))
     streaming = [index for index, row in enumerate(rows) if row["state"].lower().startswith("stream")]
@@ -65,7 +64,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, chromium() as browser:
         figures = {robot: drag(browser, robot, Path(folder, "trace.csv")) for robot in ROBOTS}
     print(*figures.items(), sep="\n")
-    save("dragging", figures, ["viser"])
+    save("dragging", figures, ["websockets"])
 
 
 if __name__ == "__main__":

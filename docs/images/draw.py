@@ -9,12 +9,17 @@ from PIL import Image
 import elastiq
 from elastiq.view.plots_solve import relaxation_figure
 from examples.patent_arm import FINISH, START, patent_arm
-from tests.view.browser import chromium, open_tab, running_view
+from tests.view.browser import DESK, PHONE, User, chromium, running_view
 
 FOLDER = Path(__file__).parent
 SCENES = {
-    "view-arm.png": ("braccio", ["$POSE=ready", "G1 X305 Y0 Z70 F9000", "G3 X305 Y0 I-25 J0", "G1 X265 Y-90 Z85"]),
-    "view-quadruped.png": ("spotmicro", ["$POSE=stand", "G1 L1 X140 Z-120 F9000"]),
+    "view-arm.png": (
+        "braccio",
+        DESK,
+        "Move",
+        ["$POSE=ready", "G1 X305 Y0 Z70 F9000", "G3 X305 Y0 I-25 J0", "G1 X265 Y-90 Z85"],
+    ),
+    "view-quadruped.png": ("spotmicro", PHONE, "Walk", ["$POSE=stand", "G101 B-6 F3000"]),
 }
 
 
@@ -29,15 +34,16 @@ def main() -> None:
     relaxation_figure(solver.history(arm.forward(FINISH), START)).savefig(png)
     save_small(png.getvalue(), "relaxing.png")
     with chromium() as browser:
-        for name, (robot, lines) in SCENES.items():
+        for name, (robot, size, tab, lines) in SCENES.items():
             with running_view(robot) as (page, client):
-                tab = open_tab(browser, page, 1400, 640, sharpness=1)
+                user = User(browser, page.url, size, sharpness=1)
+                user.choose(tab)
                 for line in ["M17", *lines, "M400"]:
                     client.send(line)
-                tab.get_by_text("Ready", exact=True).wait_for()
+                user.state_is("Ready")
                 time.sleep(2.0)  # for the last frames to be drawn
-                save_small(tab.screenshot(), name)
-                tab.close()
+                save_small(user.tab.screenshot(), name)
+                user.close()
 
 
 if __name__ == "__main__":

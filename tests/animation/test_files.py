@@ -17,6 +17,8 @@ from elastiq.errors import InputError
 from elastiq.robot.load import load_robot
 from elastiq.service.offline import check_job
 from elastiq.view.driver import Driver
+from elastiq.view.progress import Run
+from elastiq.view.rehearsal import rehearse
 from tests.animation.puppet import HEAD
 from tests.service.processes import ELASTIQ, elastiq
 from tests.service.wire import eventually, serving
@@ -131,8 +133,7 @@ def test_the_view_runs_one_as_a_job(tmp_path):
     with serving(tmp_path, HEAD) as bench, Client(bench.socket) as robot:
         robot.enable()
         with contextlib.closing(Driver(robot, 0.001)) as driver:
-            driver.start_job(job)
-            eventually(lambda: not driver.runs_job)
+            Run(driver, job.name, job, rehearse(bench.controller.robot, job), 100).send(robot)
         assert bench.joints.tolist() == [20, 0, 0]
 
 

@@ -128,7 +128,7 @@ elastiq.Client("COM3")"""
         run(sys.executable, "-c", program)
 
 
-@pytest.mark.skipif(not find_spec("viser"), reason="needs the view extra")
+@pytest.mark.skipif(not find_spec("websockets"), reason="needs the view extra")
 def test_the_view_shows_a_service(windows, service, tmp_path):
     from tests.view.test_command import VIEW, served_address
 
@@ -147,6 +147,6 @@ def test_the_view_shows_a_service(windows, service, tmp_path):
 )
 def test_a_command_for_the_robots_own_computer_says_so(run, command):
     if command.startswith("view"):
-        pytest.importorskip("viser")
+        pytest.importorskip("websockets")
     with pytest.raises(AssertionError, match=r"^elastiq: .* does not run on Windows"):
         run(*ELASTIQ, *command.split())

@@ -12,7 +12,7 @@ from elastiq.client import Client
 from elastiq.errors import InputError
 from elastiq.robot.load import load_robot, parse_robot
 from elastiq.service.spawn import simulated_service
-from elastiq.view.page import require_same_robot
+from elastiq.view.page import open_page
 from tests.view.waiting import PATIENCE_S
 
 VIEW = [sys.executable, "-m", "elastiq", "view", "--port", "0"]
@@ -44,8 +44,8 @@ def test_attaches_to_a_running_service_knows_its_robot_and_ends_with_it(tmp_path
         longer = parse_robot(robot.path.read_text().replace("[0, 0, 132]", "[0, 0, 133]"), robot.path)
         with Client(socket, timeout=PATIENCE_S) as client:
             for other in longer, load_robot("mearm"):
-                with pytest.raises(InputError, match="not the robot that the service runs"):
-                    require_same_robot(client, other)
+                with pytest.raises(InputError, match="runs another robot"), open_page(client, other, "127.0.0.1", 0):
+                    pass
         with subprocess.Popen(
             [*VIEW, "--to", socket], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
         ) as view:

@@ -8,9 +8,11 @@ import pytest
 from elastiq.client import RobotLocked, TargetRefused
 from elastiq.view import driver as driver_module
 from elastiq.view.driver import Aim, Driver
+from elastiq.view.progress import Run
 from tests.view.waiting import PATIENCE_S, wait_until
 
 READY = SimpleNamespace(state="Idle", activity="Idle", enabled=True, alarm=None, joints={"a": 0.0}, stops=0, outputs={})
+vars(READY).update(program=None, alarm_code=0, at_rest=True)
 AIM = Aim(page=1, targets={"arm": (0.1, 0.0, 0.1)})
 
 
@@ -63,7 +65,7 @@ def test_repeats_an_aim_until_the_robot_has_settled(driver):
     wait_until(lambda: driver.poll() or not driver.aiming)
 
 
-@pytest.mark.parametrize("change", [{"enabled": False}, {"alarm": "why"}, {"activity": "Run"}, {"activity": "Hold:0"}])
+@pytest.mark.parametrize("change", [{"enabled": False}, {"alarm": "why"}, {"program": "a"}, {"activity": "Hold:0"}])
 def test_an_aim_that_cannot_start_now_is_not_kept_for_later(driver, change):
     driver.client.report = SimpleNamespace(**vars(READY) | change)
     driver.poll()
@@ -94,24 +96,48 @@ def test_a_target_that_a_stop_overtook_is_cancelled(driver):
     wait_until(driver.client.names)
     driver.stop()
     driver.client.answering.set()
-    wait_until(lambda: driver.client.names() == ["stream", "stop", "cancel_jog"])
+    wait_until(lambda: driver.client.names() == ["stream", "stop", "cancel_jog", "stop"])
+
+
+def test_a_drag_from_before_a_stop_is_not_taken(driver):
+    halts = driver.halts
+    driver.client.report = SimpleNamespace(**vars(READY) | {"stops": 1})  # from another link
+    driver.poll()
+    driver.aim(AIM, halts)
+    assert not driver.aiming
+
+
+def test_a_stop_drops_the_commands_that_wait_and_undoes_one_that_it_overtook(driver):
+    driver.client.answering.clear()
+    driver.move(lambda client: client.send("first"))
+    wait_until(driver.client.names)
+    driver.move(lambda client: client.send("second"), "Parking")
+    driver.stop()
+    driver.client.answering.set()
+    wait_until(lambda: driver.client.calls == [("send", "first"), ("stop",), ("stop",)])
+    assert driver.can_move
+
+
+def start_job(driver, job):
+    rehearsal = SimpleNamespace(outcome=SimpleNamespace(duration_s=1.0))
+    driver.client.answering.clear()
+    driver.move((run := Run(driver, "job", job, rehearsal, 100)).send, "Running a job")
+    wait_until(driver.client.names)
+    return run
 
 
 def test_a_stop_between_lines_ends_the_job(driver, job):
-    driver.client.answering.clear()
-    driver.start_job(job)
-    wait_until(driver.client.names)
+    run = start_job(driver, job)
     driver.stop()
     driver.client.answering.set()
-    wait_until(lambda: not driver.runs_job)
+    wait_until(lambda: not driver.task)
     assert driver.client.calls[-1] == ("stop",)
     assert ("send", "G0X2") not in driver.client.calls
-    assert driver.message == "The job was stopped."
+    assert run.progress()["text"] == "job was stopped."
 
 
 def test_a_job_shuts_out_dragging_and_is_held_when_the_last_page_closes(driver, job):
-    driver.client.answering.clear()
-    driver.start_job(job)
+    start_job(driver, job)
     driver.aim(AIM)
     driver.page_closed(1, was_last=False)
     assert not driver.aiming

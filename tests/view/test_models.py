@@ -1,35 +1,40 @@
 """The arithmetic and the text behind the page. None of it needs the view extra."""
 
-import dataclasses
-from types import SimpleNamespace
+import io
+import re
 
 import numpy as np
 import pytest
+import yourdfpy
 from scipy.spatial.transform import Rotation
 
+from elastiq.gcode.mends import rejection_of
+from elastiq.motion.moves import Refusal, Refused
+from elastiq.robot.description import urdf_text
 from elastiq.robot.load import load_robot
 from elastiq.robot.presets import preset_paths
 from elastiq.service.offline import check_job
-from elastiq.view import readout
 from elastiq.view import rehearsal as rehearsal_module
-from elastiq.view.geometry import joint_range, link_origins
+from elastiq.view.geometry import joint_range
 from elastiq.view.recording import HEADER, pose_line
 from elastiq.view.rehearsal import rehearse
-from elastiq.view.stance import Stance, can_stand, pose_of
+from elastiq.view.scene import Scene
+from elastiq.view.standing import UP, levelled, up_from_feet
+from elastiq.view.words import plain
+from tests.service.rig import DESK_URDF, write_desk
+
+SQUARE = np.array([[0.1, 0.1, -0.15], [0.1, -0.1, -0.15], [-0.1, 0.1, -0.15], [-0.1, -0.1, -0.15]])
 
 
-def test_a_body_pose_keeps_the_feet_on_the_ground_and_can_be_read_back():
-    robot = load_robot("spotmicro")
-    origins = link_origins(robot, robot.pose("stand"))
-    feet = {limb.name: (*origins[limb.chain.tip], 0.0, 0.0, 0.0) for limb in robot.limbs}
-    stance, body = Stance(robot, feet), (0.01, -0.02, 0.015, 0.1, -0.2, 0.3)
-    targets = stance.targets(body)
-    on_ground = Rotation.from_euler("xyz", body[3:]).apply(list(targets.values())) + body[:3]
-    np.testing.assert_allclose(on_ground, np.array(list(feet.values()))[:, :3], atol=1e-12)
-    found, slip_m = stance.body({name: (*xyz, 0.0, 0.0, 0.0) for name, xyz in targets.items()})
-    assert (*pose_of(found), slip_m) == pytest.approx((*body, 0.0), abs=1e-9)
-    assert stance.body(feet | {"front_left": (0.1, 0.1, -0.1, 0.0, 0.0, 0.0)})[1] > 0.005
-    assert can_stand(robot) and not can_stand(load_robot("braccio"))
+@pytest.mark.parametrize("lifted", [[], [0], [0, 3]])
+def test_the_floor_is_under_the_feet_that_are_down(lifted):
+    tilt = Rotation.from_euler("xy", [0.2, -0.1])
+    up = up_from_feet(tilt.inv().apply(SQUARE), UP)
+    feet = SQUARE.copy()
+    feet[lifted, 2] += 0.03
+    up = up_from_feet(tilt.inv().apply(feet), up)
+    np.testing.assert_allclose(up, tilt.inv().apply(UP), atol=1e-12)
+    np.testing.assert_allclose(levelled(np.eye(3), up) @ up, UP, atol=1e-12)
 
 
 @pytest.mark.parametrize("preset", preset_paths())
@@ -65,10 +70,38 @@ def test_a_long_rehearsal_is_thinned_and_keeps_its_time_its_end_and_its_top_spee
     assert rehearsal.refused_targets[0][1][0] == 0.9
 
 
-def test_names_and_reasons_stay_text():
-    robot, markup = load_robot("braccio"), "<img src=x>"
-    robot = dataclasses.replace(robot, servos=tuple(dataclasses.replace(servo, name=markup) for servo in robot.servos))
-    status = SimpleNamespace(enabled=True, alarm=markup, joints=dict.fromkeys(robot.joint_names, 0.0))
-    for html, count in (readout.state(status, markup), 2), (readout.servos(robot, status), 6):
-        assert markup not in html
-        assert html.count("&lt;img") == count
+@pytest.mark.parametrize("kind", Refusal)
+def test_no_refusal_tells_the_user_to_send_a_code(kind):
+    assert not re.search(r"[$~]|\b[GM]\d|send", plain(str(rejection_of(Refused(kind, "it cannot")))))
+
+
+@pytest.mark.parametrize("preset", preset_paths())
+def test_the_collision_capsules_are_drawn_where_another_library_puts_the_links(preset):
+    robot = load_robot(preset)
+    q = robot.park + 0.1
+    model = yourdfpy.URDF.load(io.BytesIO(urdf_text(robot).encode()), load_meshes=False)
+    model.update_cfg({name: value for name, value in zip(robot.joint_names, q, strict=True) if name in model.joint_map})
+    origins = np.array([model.get_transform(link)[:3, 3] for link in model.link_map])
+    shells = [solid for solid in Scene(robot).solids(q) if solid["paint"] == "shell"]
+    ends = np.concatenate([shell["ends"] for shell in shells])
+    assert np.linalg.norm(ends[:, None] - origins, axis=2).min(axis=1).max() < 2e-5
+    assert {shell["radius"] for shell in shells} == {limb.link_radius_m for limb in robot.limbs}
+
+
+def test_a_urdfs_meshes_are_placed_and_a_missing_one_is_said(tmp_path):
+    trimesh = pytest.importorskip("trimesh")
+    path = write_desk(tmp_path)
+    trimesh.creation.box((20, 20, 100)).export(tmp_path / "upper.stl")
+    visual = (
+        '<visual><origin xyz="0 0 0.05"/><geometry><mesh filename="{}" scale=".001 .001 .001"/></geometry></visual>'
+    )
+    urdf = DESK_URDF
+    for link in "upper", "fore":
+        urdf = urdf.replace(f'"{link}"/><link', f'"{link}">{visual.format(f"package://desk/{link}.stl")}</link><link')
+    (tmp_path / "desk.urdf").write_text(urdf)
+    scene = Scene(load_robot(path))
+    (solid,) = [solid for solid in scene.solids(np.array([0.0, np.pi / 2, 0.0])) if "mesh" in solid]
+    pose, corners = np.array(solid["pose"]), np.frombuffer(scene.files[solid["mesh"]], "<f4").reshape(-1, 3)
+    corners = corners @ pose[:3, :3].T + pose[:3, 3]
+    np.testing.assert_allclose([corners.min(0), corners.max(0)], [[0, -0.01, 0.05], [0.1, 0.01, 0.07]], atol=1e-6)
+    assert "fore.stl' was not found" in scene.note

@@ -35,7 +35,7 @@ def command(
     trace: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="With --simulate: as for `serve`.")] = None,
 ) -> None:
     """Show and drive the robot in a browser. Opening the page moves nothing."""
-    require_view_extra("viser")
+    require_view_extra("websockets")
     if simulate and (robot is None or address is not None):
         raise InputError("--simulate takes a robot and no port or socket, as in: elastiq view braccio --simulate")
     if trace and not simulate:
@@ -60,7 +60,7 @@ def command(
         page = stack.enter_context(open_page(client, loaded or load_robot(_robot_file(client)), host, port))
         if job:
             page.jobs.open(job.name, content)
-        print(f"Open {page.server.url} in a browser. Ctrl-C ends the view.", flush=True)
+        print(f"Open {page.url} in a browser. Ctrl-C ends the view.", flush=True)
         page.run(threading.Event())
 
 

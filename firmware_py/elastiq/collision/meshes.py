@@ -71,6 +71,17 @@ def _fit_link(link: Element, folder: Path) -> list[Piece]:
     return balls + capsules_round(vertices, edges)
 
 
+def read_triangles(mesh: Element, folder: Path) -> Floats:
+    """(n, 3, 3): the corners of a `<mesh>`'s faces, scaled. `folder` is the URDF's."""
+    vertices, _, faces = _scaled_mesh(mesh, folder)
+    return vertices[faces]
+
+
+def _scaled_mesh(mesh: Element, folder: Path) -> tuple[Floats, Ints, Ints]:
+    vertices, edges, faces = _read_mesh(_find_mesh(mesh.get("filename", ""), folder))
+    return vertices * numbers(mesh, "scale", "<mesh>", (1.0, 1.0, 1.0)), edges, faces
+
+
 def _sizes(shape: Element, name: str, count: int) -> tuple[float, ...]:
     sizes = numbers(shape, name, "<geometry>", (-1.0,) * count)
     if not 0.0 <= min(sizes) <= max(sizes) <= LONGEST_LINK_M:
@@ -80,8 +91,7 @@ def _sizes(shape: Element, name: str, count: int) -> tuple[float, ...]:
 
 def _polyhedron(kind: str, shape: Element, folder: Path) -> Polyhedron:
     if kind == "mesh":
-        vertices, edges = _read_mesh(_find_mesh(shape.get("filename", ""), folder))
-        return vertices * numbers(shape, "scale", "<mesh>", (1.0, 1.0, 1.0)), edges
+        return _scaled_mesh(shape, folder)[:2]
     if kind == "box":
         x, y, z = _sizes(shape, "size", 3)
         return _prism(_SQUARE * [x / 2, y / 2], z)
@@ -120,7 +130,8 @@ def _places(address: str, folder: Path) -> Iterator[Path]:
         yield from (root / rest.partition("/")[2] for root in above[:3])  # the package's folder has another name
 
 
-def _read_mesh(path: Path) -> Polyhedron:
+def _read_mesh(path: Path) -> tuple[Floats, Ints, Ints]:
+    """Its vertices, edges and faces."""
     try:
         import trimesh
     except ImportError:
@@ -136,4 +147,4 @@ def _read_mesh(path: Path) -> Polyhedron:
         raise InputError(f"the mesh {path} cannot be read ({error}). Export it again, as STL.") from None
     if not len(edges):
         raise InputError(f"the mesh {path} has no triangles. Export it again, as STL.")
-    return vertices, edges
+    return vertices, edges, np.array(mesh.faces, np.int64)

@@ -19,7 +19,7 @@ class RemoteLoop:
         self.state, self.at_rest = snapshot.state, snapshot.at_rest
         self.snapshot = msgspec.structs.replace(snapshot, version=0)  # so that it is news
         self.held = self._releasing = False
-        self._stops = self._rows_posted = self._moves = 0
+        self._stops = self._rows_posted = self._moves = self.segments_posted = 0
         self._moves_s = 0.0
 
     @property
@@ -51,6 +51,7 @@ class RemoteLoop:
     def post(self, event: Event, path: Floats, duration_s: float = 0.0) -> None:
         self.state, self.at_rest = TRANSITIONS[self.state][event], False
         self._rows_posted += len(path)
+        self.segments_posted += len(path)
         self._moves, self._moves_s = self._moves + (duration_s > 0.0), self._moves_s + duration_s
         self.words[words.HEARTBEAT] += 1
         self._mailbox.post(self._stops + self.snapshot.faults, event, self._moves, self._moves_s, path)

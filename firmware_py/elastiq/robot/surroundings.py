@@ -27,8 +27,8 @@ def skeleton_of(robot: Robot) -> Skeleton:
     return Skeleton(robot.tree, base, moving, ranges)
 
 
-def scene_of(robot: Robot) -> Scene:
-    skeleton = skeleton_of(robot)
+def parts_of(robot: Robot, skeleton: Skeleton) -> tuple[list[Part], dict[str, Limb]]:
+    """The capsules that the robot is made of, and the limb that each link belongs to."""
     parts, limb_of = skeleton.own_parts(robot.shapes), dict[str, Limb]()
     has_own_body = any(part.end.body == 0 for part in parts)
     for limb in robot.limbs:
@@ -40,15 +40,19 @@ def scene_of(robot: Robot) -> Scene:
                 parts.append(rod)
     if not has_own_body:
         parts += _body_between_hips(robot, skeleton)
+    return list(dict.fromkeys(parts)), limb_of
 
+
+def scene_of(robot: Robot) -> Scene:
+    skeleton = skeleton_of(robot)
+    parts, limb_of = parts_of(robot, skeleton)
     margin_m, tips = robot.motion.corner_tolerance_mm / MM_PER_M, []
     for limb in robot.limbs:
         tip = skeleton.point(limb.chain.tip)
         name = "the tool" if len(robot.limbs) == 1 else f"the tip of {limb.name}"
         tips.append(Member(Part(limb.chain.tip, tip, tip, 0.0, True), name, 0.0))
     members = [
-        Member(part, _name(robot, part, limb_of.get(part.link)), margin_m if part.end.body else 0.0)
-        for part in dict.fromkeys(parts)
+        Member(part, _name(robot, part, limb_of.get(part.link)), margin_m if part.end.body else 0.0) for part in parts
     ]
     allowed = {frozenset(pair) for pair in robot.collision.allow}
 

@@ -52,10 +52,12 @@ def check_job(
     start: Start | None = None,
     trace: TextIO | None = None,
     unit: str | None = None,
+    on_line: Callable[[JobLine, int], None] = lambda line, segments: None,
 ) -> Outcome:
     """`on_ticks` gets the joints of every tick, a batch of rows at a time, up to a bad line. Dwells have no rows.
 
     Without a `start` the job begins at park, with no work offsets. `trace` is as `open_trace` gives it.
+    `on_line` gets each line that ran, and how many segments it queued.
     """
     require_job(path)
     is_stored = path.resolve().parent == robot.programs_folder.resolve()
@@ -99,8 +101,10 @@ def check_job(
     try:
         lines = key_lines() if is_animation(path) else read_job(path, Laps(interpreter, skips_finite=False))
         for line in as_stored(path, lines) if is_stored else lines:
+            posted = controller.loop.segments_posted
             if ends_program(run(line)):
                 ended_at = ended_at or line.number
+            on_line(line, controller.loop.segments_posted - posted)
             outcome.lines += 1
     except BadLine as bad_line:
         outcome.bad_line, outcome.refused_move = bad_line, interpreter.last_move

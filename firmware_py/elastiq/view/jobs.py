@@ -1,127 +1,166 @@
-"""The page's jobs: open one, preview it, run it; and record poses into a new one."""
+"""The page's job: checked from where the robot really is, drawn, and run only from there."""
 
+import contextlib
 import itertools
 import threading
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any, NamedTuple
 
 import numpy as np
-import viser
 
+from elastiq.client import Client
 from elastiq.client.animations import is_animation
-from elastiq.errors import ElastiqError
+from elastiq.errors import ElastiqError, InputError
+from elastiq.gcode.reports import Start, decode_start
 from elastiq.robot.model import Robot
-from elastiq.view import readout
-from elastiq.view.controls import Event, add_button, set_slider
 from elastiq.view.driver import Driver
 from elastiq.view.geometry import tip_paths
-from elastiq.view.recording import HEADER, pose_line
-from elastiq.view.scene import Scene
-
-if TYPE_CHECKING:
-    from elastiq.view.rehearsal import Rehearsal
+from elastiq.view.progress import Run
+from elastiq.view.rehearsal import Rehearsal, rehearse
+from elastiq.view.scene import Scene, listed
 
 MAX_JOB_BYTES = 40 * 2**20
+WATCH_S = 0.5  # how often the start is compared with the one that was checked
+
+_LEVEL_BODY = 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0
 
 
-class JobPanel:
-    """A job is copied into `folder` when it is opened, so that what runs is what was previewed."""
+class Job(NamedTuple):
+    name: str
+    path: Path  # a copy, so that what runs is what was checked
 
-    def __init__(self, gui: viser.GuiApi, scene: Scene, robot: Robot, driver: Driver, folder: Path) -> None:
-        self._scene, self._robot, self._driver = scene, robot, driver
-        self._copies = (folder / f"{number}.gcode" for number in itertools.count())
-        self._opening = threading.Lock()
-        self._rehearsal: Rehearsal | None = None
-        self._runnable: Path | None = None
-        self._verdict = readout.note(
-            "Open G-code or an animation to see its path. Nothing moves until you press Run job."
-        )
-        self._upload = gui.add_upload_button("Open a job", color="gray")
-        self._upload.on_upload(lambda _: self.open(self._upload.value.name, self._upload.value.content))
-        self._text = gui.add_html("")
-        self._time = gui.add_slider("Preview (s)", 0.0, 1.0, 0.01, 0.0, marks=(), visible=False)
-        self._time.on_update(lambda _: self._show_moment())
-        self._run = add_button(gui, "Run job", lambda _: self._start(), color="green")
+
+class Check(NamedTuple):
+    number: int  # a page names the check that it drew when it asks to run
+    job: Job
+    start: Start
+    rehearsal: Rehearsal | None
+    verdict: str
+    passed: bool = False
+
+
+class _Superseded(Exception):
+    """The check's job or start is no longer the one that matters."""
+
+
+class Jobs:
+    def __init__(self, robot: Robot, driver: Driver, scene: Scene, folder: Path) -> None:
+        self._robot, self._driver, self._scene, self._folder = robot, driver, scene, folder
+        self._numbers = itertools.count(1)
+        self._job: Job | None = None
+        self._check: Check | None = None
+        self._drawn: tuple[Check | None, dict[str, Any]] = None, {}
+        self._is_current = self._closed = False
+        self._preview_s = 0.0
+        self.run: Run | None = None  # the last
+        self._wake = threading.Event()
+        threading.Thread(target=self._watch, name="view check", daemon=True).start()
+
+    def close(self) -> None:
+        self._closed = True
+        self._wake.set()
 
     def open(self, name: str, content: bytes) -> None:
-        with self._opening:
-            if self._driver.runs_job:
-                return
-            self._runnable = self._rehearsal = None
-            self._verdict, self._time.visible = readout.note(f"Checking {name}..."), False
-            self._scene.show_plan([])
-            self._scene.show_ghost(None)
+        if self._driver.task:
+            raise InputError("the robot is at work. Open the job once it has finished.")
+        path = self._folder / f"{next(self._numbers)}{Path(name).suffix if is_animation(Path(name)) else '.gcode'}"
+        try:
+            path.write_bytes(content)
+        except OSError as error:
+            raise InputError(f"there is nowhere to keep a copy of {name}: {error.strerror}.") from None
+        self._job, self.run, self._driver.message = Job(name, path), None, ""
+        self.check_again()
+
+    def check_again(self) -> None:
+        self._check, self._preview_s = None, 0.0
+        self._wake.set()
+
+    def preview(self, seconds: float) -> None:
+        self._preview_s = seconds
+
+    def start(self, number: int) -> None:
+        check = self._check
+        if check is None or check.rehearsal is None or not check.passed or check.number != number:
+            raise InputError("the job is being checked again. Look at its path, then press Run job.")
+        run = Run(self._driver, check.job.name, check.job.path, check.rehearsal, check.start.override_percent)
+
+        def send(client: Client) -> None:
+            if not client.status().at_rest or self._live_start() != check.start:
+                self._is_current = False
+                raise InputError("the robot has changed since the check. Look at the new path, then press Run job.")
+            self.run, self._preview_s = run, 0.0
             try:
-                self._preview(name, content)
-            except ElastiqError as error:
-                self._verdict = readout.note(f"{name}: {error}", readout.RED)
+                run.send(client)
+            finally:
+                self._is_current = False
 
-    def _preview(self, name: str, content: bytes) -> None:
-        from elastiq.view.rehearsal import rehearse  # the planner brings in Numba, which only a preview needs
+        self._driver.move(send, "Running a job")
 
-        if len(content) > MAX_JOB_BYTES:
-            raise ElastiqError(f"over {MAX_JOB_BYTES // 2**20} MB. Run it with elastiq send.")
-        path = next(self._copies)
-        if is_animation(Path(name)):
-            path = path.with_suffix(Path(name).suffix)
-        path.write_bytes(content)
-        self._rehearsal = rehearsal = rehearse(self._robot, path)
-        outcome, failure = rehearsal.outcome, next((xyz for _, xyz in rehearsal.refused_targets), None)
-        self._scene.show_plan(tip_paths(self._robot, rehearsal.q), failure)
-        self._time.max = max(round(outcome.duration_s, 2), 0.01)
-        set_slider(self._time, 0.0)
-        self._time.visible = True
+    def sections(self) -> dict[str, Any]:
+        job, check, driver = self._job, self._check, self._driver
+        if not (driver.status.at_rest or driver.task):
+            self._is_current = False
+        if check is None or check.job is not job or not self._is_current:
+            check = None
+        if check is not self._drawn[0]:
+            self._drawn = check, self._plan(check.rehearsal) if check and check.rehearsal else {}
+        verdict = "Open G-code or an animation to see its path. Nothing moves until you press Run job."
+        if job is not None:
+            waits = f"Checking {job.name}..." if driver.status.at_rest else f"{job.name} is checked once it is still."
+            verdict = check.verdict if check else waits
+        rehearsal, ghost = check and check.rehearsal, []
+        if rehearsal and self._preview_s:
+            row = int(np.searchsorted(rehearsal.times_s, self._preview_s, side="right")) - 1
+            ghost = [solid for solid in self._scene.solids(rehearsal.q[max(row, 0)]) if solid["paint"] != "shell"]
+        section = {
+            "verdict": verdict,
+            "failed": bool(check and not check.passed),
+            "check": check.number if check and check.passed else None,
+            "seconds": round(rehearsal.outcome.duration_s, 1) if rehearsal else 0.0,
+            "preview": self._preview_s,
+            "progress": self.run.progress() if self.run else None,
+        }
+        return {"job": section, "plan": self._drawn[1], "ghost": ghost}
+
+    def _plan(self, rehearsal: Rehearsal) -> dict[str, Any]:
+        paths = [listed(path) for path in tip_paths(self._robot, rehearsal.q)]
+        return {"paths": paths, "failure": next((list(map(float, xyz)) for _, xyz in rehearsal.refused_targets), None)}
+
+    def _live_start(self) -> Start:
+        """Run job needs the servos on, so a robot that is off is taken as Enable will leave it."""
+        start = decode_start(self._driver.client.ask("$START", "START"))
+        if start.enabled:
+            return start._replace(away_from_park=False)
+        return start._replace(point=(*self._robot.park.tolist(), *_LEVEL_BODY), enabled=True, away_from_park=False)
+
+    def _watch(self) -> None:
+        while not self._closed:
+            self._wake.wait(WATCH_S)
+            self._wake.clear()
+            job, check, driver = self._job, self._check, self._driver
+            if job is not None and driver.status.at_rest and not (driver.task or self._closed):
+                with contextlib.suppress(ElastiqError, _Superseded):  # a stop, or a lost link, which the page reports
+                    start = self._live_start()
+                    if check is None or check.job is not job or check.start != start:
+                        self._check, self._preview_s = None, 0.0
+                        self._check = self._checked(job, start)
+                    self._is_current = True
+
+    def _checked(self, job: Job, start: Start) -> Check:
+        def heed() -> None:
+            if self._closed or job is not self._job or not self._driver.status.at_rest:
+                raise _Superseded
+
+        number = next(self._numbers)
+        try:
+            rehearsal = rehearse(self._robot, job.path, start, heed=heed)
+        except ElastiqError as error:
+            return Check(number, job, start, None, str(error).replace(str(job.path), job.name))
+        outcome = rehearsal.outcome
         if bad := outcome.bad_line:
-            where = f" at line {bad.number} ({bad.text[:80]})" if bad.number else ""
-            self._verdict = readout.note(f"{name} fails{where}: {bad.reason}", readout.RED)
-        else:
-            self._verdict = readout.note(f"{name} takes {outcome.duration_s:.1f} s from park, along the purple path.")
-            self._runnable = path
-
-    def _show_moment(self) -> None:
-        if rehearsal := self._rehearsal:
-            row = int(np.searchsorted(rehearsal.times_s, self._time.value, side="right")) - 1
-            self._scene.show_ghost(rehearsal.q[max(row, 0)] if self._time.value else None)
-
-    def _start(self) -> None:
-        if path := self._runnable:
-            set_slider(self._time, 0.0)
-            self._driver.start_job(path)
-
-    def refresh(self) -> None:
-        driver, line = self._driver, self._driver.job_line
-        self._run.disabled = self._runnable is None or not driver.can_move  # so Enable is the only way to power up
-        self._upload.disabled = driver.runs_job
-        progress = f"Running: sent up to line {line.number}." if driver.runs_job and line else ""
-        self._text.content = self._verdict + readout.note(progress, readout.GREEN)
-
-
-class Recorder:
-    def __init__(self, gui: viser.GuiApi, robot: Robot, driver: Driver, jobs: JobPanel) -> None:
-        self._robot, self._driver = robot, driver
-        self._lines: list[str] = []
-        self._text = gui.add_html("")
-        self._seconds = gui.add_number("Seconds to get here", 1.5, min=0.0, max=600.0, step=0.1)
-        self._record = add_button(gui, "Record this pose", lambda _: self._add())
-        self._needing_poses = [
-            add_button(gui, "Forget the last pose", lambda _: self._lines and self._lines.pop(), color="gray"),
-            add_button(gui, "Open as the job", lambda _: jobs.open("The recording", self._job()), color="gray"),
-            add_button(gui, "Save to a file", self._save, color="gray"),
-        ]
-
-    def _add(self) -> None:
-        q = np.array(list(self._driver.status.joints.values()))
-        self._lines.append(pose_line(self._robot, q, self._seconds.value))
-
-    def _job(self) -> bytes:
-        return "".join([HEADER, *self._lines]).encode()
-
-    def _save(self, event: Event) -> None:
-        if event.client is not None:
-            event.client.send_file_download("poses.gcode", self._job(), save_immediately=True)
-
-    def refresh(self) -> None:
-        self._text.content = readout.note(f"Move the robot, and record each pose. Recorded so far: {len(self._lines)}.")
-        self._record.disabled = not self._driver.status.enabled
-        for button in self._needing_poses:
-            button.disabled = not self._lines
+            where = f" at line {bad.number} ({bad.text.strip()[:80]})" if bad.number else ""
+            verdict = f"{job.name} fails{where}: {bad.reason}".replace(str(job.path), job.name)
+            return Check(number, job, start, rehearsal, verdict)
+        path = ", along the purple path" if self._robot.limbs else ""
+        verdict = f"{job.name} takes {outcome.duration_s:.1f} s from here{path}."
+        return Check(number, job, start, rehearsal, " ".join([verdict, *map("Note: {}.".format, outcome.notes)]), True)

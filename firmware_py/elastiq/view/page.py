@@ -1,124 +1,202 @@
-"""The whole page, and the loop that keeps it in step with the service."""
+"""The whole page: what it shows, what its requests do, and the loop that keeps it in step with the service."""
 
 import contextlib
-import math
+import functools
+import secrets
 import tempfile
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
-import viser
+from websockets.exceptions import ConnectionClosed
+from websockets.sync.server import ServerConnection
 
 from elastiq.client import Client, LinkLost
-from elastiq.errors import InputError
+from elastiq.errors import ElastiqError
 from elastiq.robot.model import Robot
-from elastiq.view import readout
-from elastiq.view.controls import Controls, add_button
+from elastiq.service.live_start import start_of
+from elastiq.view import power, words
 from elastiq.view.driver import Driver
-from elastiq.view.geometry import link_origins
-from elastiq.view.handles import BodyHandles, JointHandles, TargetHandle
-from elastiq.view.jobs import JobPanel, Recorder
-from elastiq.view.scene import Scene
+from elastiq.view.handles import Handles
+from elastiq.view.jobs import MAX_JOB_BYTES, Jobs
+from elastiq.view.progress import ProgramWatch
+from elastiq.view.reach import Reach
+from elastiq.view.scene import Scene, World, listed
 from elastiq.view.server import GuardedServer
-from elastiq.view.stance import can_stand
+from elastiq.view.tabs import Request, Tab, Tabs
+from elastiq.view.teaching import Teaching
 
-MOVING_INTERVAL_S, RESTING_INTERVAL_S, UNSEEN_INTERVAL_S = 0.04, 0.1, 0.5
-SAME_PLACE_M = 1e-4
+MOVING_INTERVAL_S, RESTING_INTERVAL_S = 0.04, 0.1
+SILENCE_S = 2.0  # after which a tab and the view each take the other for gone
+UPLOAD_S = 300.0
 
 
 class Page:
-    def __init__(self, server: GuardedServer, robot: Robot, driver: Driver, folder: Path) -> None:
-        self.server, self._robot, self._driver = server, robot, driver
-        gui = server.gui
-        gui.configure_theme(control_width="large", show_logo=False, show_share_button=False)
-        gui.set_panel_label(f"Elastiq: {robot.name}")
-        gui.main_panel.dock_left()
-        self._scene = Scene(server, robot)
-        self._controls = Controls(gui, driver)
-        self._servos = gui.add_html("")
-        self._parts: list[TargetHandle | JointHandles | JobPanel | Recorder] = []
-        self._body: BodyHandles | None = None
-        panel = gui.add_panel()
-        with panel.add_tab("Move"):
-            self._poses = [self._add_pose(name) for name in robot.poses]
-            if robot.limbs:
-                with gui.add_folder("Target"):
-                    self._parts.append(TargetHandle(server, self._scene, robot, driver))
-            if can_stand(robot):
-                with gui.add_folder("Body"):
-                    self._body = BodyHandles(gui, robot, driver)
-            with gui.add_folder("Joints", expand_by_default=self._body is None):
-                self._parts.append(JointHandles(gui, robot, driver))
-            with gui.add_folder("Record", expand_by_default=False) as recording:
-                pass
-        with panel.add_tab("Job"):
-            self.jobs = JobPanel(gui, self._scene, robot, driver, folder)
-        with recording:
-            self._parts += [self.jobs, Recorder(gui, robot, driver, self.jobs)]
-        panel.dock_right()
-        panel.set_width(330)
-        server.on_client_disconnect(self._on_disconnect)
+    def __init__(self, robot: Robot, driver: Driver, folder: Path, silence_s: float) -> None:
+        self._robot, self.driver = robot, driver
+        self.scene, self._world = Scene(robot), World(robot)
+        self._handles = Handles(robot, driver, self.scene, self._world)
+        self.jobs = Jobs(robot, driver, self.scene, folder)
+        self._teaching = Teaching(robot, driver, self.jobs.check_again)
+        self._reach, self._program = Reach(robot), ProgramWatch()
+        self._programs = driver.client.programs()
+        self.tabs = Tabs(self._on_request, lambda tab, last: driver.page_closed(tab.number, last), silence_s)
+        self.url = ""
+        self._cell_m = min((0.01, 0.02, 0.05, 0.1, 0.2, 0.5), key=lambda cell_m: abs(cell_m - self.scene.size_m / 8))
+        self._shown: dict[str, object] = {}
+        self._solids = functools.lru_cache(1)(lambda *joints: self.scene.solids(np.array(joints)))
+        self._requests = self._request_table()
         self.refresh()
+        self.tabs.show({"robot": self._describe(silence_s)})
 
-    def _add_pose(self, name: str) -> viser.GuiButtonHandle:
-        return add_button(self.server.gui, f"Go to {name}", lambda _: self._driver.do(lambda client: client.pose(name)))
+    def _describe(self, silence_s: float) -> dict[str, object]:
+        robot, scene, base = self._robot, self.scene, self._world.base
+        return (
+            self._handles.layout()
+            | {
+                "session": secrets.token_hex(4),  # a tab that outlives its view starts afresh with the next
+                "name": robot.name,
+                "simulated": self.driver.client.info().simulated,
+                "silence": silence_s,
+                "maxJobBytes": MAX_JOB_BYTES,
+                "hasPlainServos": bool(robot.limbs) and any(servo.plain for servo in robot.servos),
+                "size": scene.size_m,
+                "span": max(scene.span_m, 0.7 * scene.size_m),
+                "middle": listed(base @ [*scene.middle, 1.0])[:3],
+                "cell": self._cell_m,
+                "obstacles": list(scene.obstacles()),
+                "meshes": list(scene.files),
+                "note": scene.note,
+            }
+        )
 
-    def _on_disconnect(self, page: viser.ClientHandle) -> None:
-        self._driver.page_closed(page.client_id, was_last=not self.server.get_clients())
+    def _request_table(self) -> dict[str, Callable[[Tab, Request], object]]:
+        driver, handles, jobs, teaching = self.driver, self._handles, self.jobs, self._teaching
+
+        def asking(tab: Tab) -> power.Ask:
+            return lambda text, label, then: self.tabs.tell(tab, question={"text": text, "label": label, "then": then})
+
+        return {
+            "stop": lambda *_: driver.stop(),
+            "hold": lambda *_: driver.hold(),
+            "resume": lambda *_: driver.resume(),
+            "unlock": lambda *_: driver.do(power.unlock),
+            "enable": lambda tab, request: power.enable(driver, request, asking(tab)),
+            "park": lambda *_: driver.move(power.park, "Parking"),
+            "release": lambda tab, request: power.release_here(driver, request, asking(tab)),
+            "pose": lambda _, request: driver.move(lambda client: client.pose(request.name)),
+            "switch": lambda _, request: driver.move(lambda client: self._switch(client, request)),
+            "drag": handles.drag,
+            "step": handles.step,
+            "joint": handles.set_joint,
+            "body": handles.set_body,
+            "spin": handles.spin,
+            "walk": handles.walk,
+            "gait": handles.set_gait,
+            "preview": lambda _, request: jobs.preview(request.value),
+            "run": lambda _, request: jobs.start(round(request.value)),
+            "programs": lambda *_: driver.do(self._list_programs),
+            "program": lambda _, request: driver.move(lambda client: self._run_program(client, request.name)),
+            "mark": lambda _, request: teaching.mark(request),
+            "save pose": lambda tab, request: teaching.save_pose(request, asking(tab)),
+            "save frame": lambda tab, request: teaching.save_frame(request, asking(tab)),
+            "record": lambda _, request: teaching.record(request.value),
+            "forget": lambda *_: teaching.forget(),
+            "open recording": lambda *_: jobs.open("The recording", teaching.recording.encode()),
+            "save recording": lambda tab, _: self.tabs.tell(tab, download=teaching.recording),
+            "reach": lambda _, request: self._show_reach(request),
+            "hide reach": lambda *_: self._reach.hide(),
+        }
+
+    def _on_request(self, tab: Tab, request: Request) -> None:
+        try:
+            self._requests[request.do](tab, request)
+        except ElastiqError as error:
+            self.driver.message = str(error)
+        if request.do == "stop":
+            self.tabs.tell(tab, stopped=True)
+
+    def receive_job(self, connection: ServerConnection) -> None:
+        """Its name, then its bytes. It has a socket of its own, so that no Stop waits behind it."""
+        with contextlib.suppress(ConnectionClosed, TimeoutError):
+            name, content = connection.recv(UPLOAD_S, decode=True), connection.recv(UPLOAD_S, decode=False)
+            try:
+                self.jobs.open(name, content)
+            except ElastiqError as error:
+                self.driver.message = str(error)
+
+    def _switch(self, client: Client, request: Request) -> None:
+        if self._robot.tools and request.name == self._robot.tools[0].name:
+            client.tool(bool(request.value))
+        else:
+            client.set_output(request.name, bool(request.value))
+
+    def _list_programs(self, client: Client) -> None:
+        self._programs = client.programs()
+
+    def _run_program(self, client: Client, name: str) -> None:
+        before = client.status()
+        client.run(name)
+        self.driver.poll()
+        self._program.began(name, before)
+
+    def _show_reach(self, request: Request) -> None:
+        limb = self._handles.limb(request)
+        here = self._handles.level_of(limb) if request.name == "tip" else (None, None)
+        self._reach.show(self._robot.limbs.index(limb), *here)
 
     def refresh(self) -> None:
-        status = self._driver.status
-        with self.server.atomic():
-            self._controls.refresh()
-            self._servos.content = readout.servos(self._robot, status)
-            for button in self._poses:
-                button.disabled = not self._driver.can_move
-            for part in self._parts:
-                part.refresh()
-            self._scene.show(status.joints, status.tips, self._body.refresh() if self._body else np.eye(4))
+        driver, world, status, run = self.driver, self._world, self.driver.status, self.jobs.run
+        solids = self._solids(*status.joints.values())
+        world.follow(status, solids, self._cell_m)
+        sections = self.jobs.sections() | {
+            "state": words.headline(driver, run.pause if run else "")._asdict()
+            | {"message": words.plain(driver.message), "can": power.usable(driver), "halts": driver.halts},
+            "solids": solids,
+            "world": {"base": listed(world.base), "floor": None if world.floor is None else listed(world.floor)},
+            "handles": self._handles.section(),
+            "poses": driver.client.info().poses,
+            "outputs": dict(status.outputs),
+            "programs": {"names": self._programs, "text": self._program.text(status)},
+            "teaching": self._teaching.section(),
+            "reach": self._reach.section,
+        }
+        self.tabs.show({key: new for key, new in sections.items() if new is not self._shown.get(key)})
+        self._shown = sections
 
     def run(self, closing: threading.Event) -> None:
         """Until `closing` is set, or the link is lost."""
-        interval_s = 0.0
-        try:
-            while not closing.wait(interval_s):
-                self._driver.poll()
-                self.refresh()
-                resting = self._driver.status.at_rest and not self._driver.aiming
-                interval_s = RESTING_INTERVAL_S if resting else MOVING_INTERVAL_S
-                if not self.server.get_clients():
-                    interval_s = UNSEEN_INTERVAL_S
-        except LinkLost as error:
-            self._show_lost(str(error))
-            raise
-
-    def _show_lost(self, reason: str) -> None:
-        self._controls.show_lost(reason)
-        self.server.flush()
-        threading.Event().wait(RESTING_INTERVAL_S)  # flushing only starts the sending
+        driver = self.driver
+        while not closing.is_set():
+            driver.poll()
+            self.refresh()
+            time.sleep(MOVING_INTERVAL_S)
+            if not self.tabs.open or (driver.status.at_rest and not driver.aiming):
+                driver.changed.wait(RESTING_INTERVAL_S - MOVING_INTERVAL_S)
+            driver.changed.clear()
 
 
 @contextlib.contextmanager
-def open_page(client: Client, robot: Robot, host: str, port: int) -> Iterator[Page]:
-    require_same_robot(client, robot)
+def open_page(client: Client, robot: Robot, host: str, port: int, silence_s: float = SILENCE_S) -> Iterator[Page]:
+    start_of(client, robot, "The service")  # a picture of another robot would invite wrong moves
+    client.stop_if_lost()
+    farewell = "The view has ended."
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="elastiq-view-")))
-        server = GuardedServer(host, port)
-        stack.callback(server.stop)
         driver = Driver(client, min(MOVING_INTERVAL_S, robot.motion.stream_timeout_s / 4))
         stack.callback(driver.close)
-        yield Page(server, robot, driver, folder)
-
-
-def require_same_robot(client: Client, robot: Robot) -> None:
-    """A picture of another robot would invite wrong moves."""
-    info, status = client.info(), client.status()
-    if (info.joints, info.limbs) == (robot.joint_names, tuple(limb.name for limb in robot.limbs)):
-        origins = link_origins(robot, np.array(list(status.joints.values())))
-        if all(math.dist(origins[limb.chain.tip], status.tips[limb.name][:3]) < SAME_PLACE_M for limb in robot.limbs):
-            return
-    raise InputError(
-        f"{robot.path} is not the robot that the service runs, which is '{info.name}' from {info.file}: "
-        "their joints or lengths differ. Give a copy of that file."
-    )
+        page = Page(robot, driver, folder, silence_s)
+        stack.callback(page.jobs.close)
+        sockets = {"link": page.tabs.serve, "job": page.receive_job}
+        server = GuardedServer(host, port, sockets, page.scene.files, MAX_JOB_BYTES)
+        stack.callback(server.close)
+        stack.callback(lambda: page.tabs.close(f"{farewell} Start elastiq view again to go on."))
+        stack.callback(driver.close)  # again, so that the robot stops before the farewells
+        page.url = server.url
+        try:
+            yield page
+        except LinkLost as error:
+            farewell = f"The link to the robot was lost. {error}"
+            raise

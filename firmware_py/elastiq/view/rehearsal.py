@@ -1,5 +1,6 @@
 """A job run offline and kept for drawing, in bounded memory however long it is."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
@@ -10,6 +11,7 @@ from elastiq.arrays import Floats
 from elastiq.gcode.reports import Start
 from elastiq.kinematics.tree import Vector
 from elastiq.motion.moves import targets_of
+from elastiq.programs.lines import JobLine
 from elastiq.robot.model import Robot
 from elastiq.service.offline import Outcome, check_job
 
@@ -25,6 +27,7 @@ class Rehearsal:
     times_s: Floats
     q: Floats
     speeds_dps: Floats  # each servo's highest over the run, so that thinning hides no peak
+    segments_by_line: dict[int, int]  # how many pieces each line adds to the service's queue
 
     @property
     def refused_targets(self) -> list[tuple[int, Vector]]:
@@ -33,8 +36,15 @@ class Rehearsal:
 
 
 def rehearse(
-    robot: Robot, job: Path, start: Start | None = None, trace: TextIO | None = None, unit: str | None = None
+    robot: Robot,
+    job: Path,
+    start: Start | None = None,
+    trace: TextIO | None = None,
+    unit: str | None = None,
+    heed: Callable[[], None] = lambda: None,
 ) -> Rehearsal:
+    """`heed` is called after each line, and may raise to end the check."""
+    segments_by_line = {}
     count, stride = len(robot.joint_names), 1
     first = np.array(start.point[:count]) if start and start.enabled else robot.park
     # A row holds the ticks and the seconds of dwell so far, the joints, and each servo's step.
@@ -53,11 +63,17 @@ def rehearse(
             batches = [_thin(np.concatenate(batches), 2, 2 + count)]
             kept, stride = len(batches[0]), 2 * stride
 
-    outcome = check_job(
-        robot, job, add, lambda seconds: add(batches[-1][-1:, 2 : 2 + count], 0, seconds), start, trace, unit
-    )
+    def dwell(seconds: float) -> None:
+        add(batches[-1][-1:, 2 : 2 + count], 0, seconds)
+
+    def after_line(line: JobLine, segments: int) -> None:
+        heed()
+        if segments:
+            segments_by_line[line.number] = segments
+
+    outcome = check_job(robot, job, add, dwell, start, trace, unit, after_line)
     clocks, q, steps = np.hsplit(np.concatenate(batches), [2, 2 + count])
-    return Rehearsal(robot, outcome, clocks @ [outcome.period_s, 1.0], q, steps / outcome.period_s)
+    return Rehearsal(robot, outcome, clocks @ [outcome.period_s, 1.0], q, steps / outcome.period_s, segments_by_line)
 
 
 def _thin(rows: Floats, stride: int, first_step: int) -> Floats:

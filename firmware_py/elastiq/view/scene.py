@@ -1,173 +1,156 @@
-"""The 3D picture: the robot as rods and joints, its obstacles, the ground, and the paths of its tips."""
+"""The 3D picture, as a list of solids in the base frame for the page to draw.
 
-from collections import deque
-from collections.abc import Mapping, Sequence
+Links are the capsules that the service checks for collisions. `World` then stands the base on the floor.
+"""
+
+import math
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
-import viser
 
 from elastiq.arrays import Floats
-from elastiq.collision.obstacles import Box, Capsule, Obstacle, Sphere
-from elastiq.kinematics.frames import (
-    drive_of,
-    joint_transform,
-    quaternion_from_rotation,
-    rotation_from_rpy,
-    rotation_onto,
-    unit_axis,
-)
-from elastiq.robot.model import Robot
-from elastiq.view.geometry import bones, link_origins
+from elastiq.client import Status
+from elastiq.collision.obstacles import Box, Capsule, Floor, Sphere
+from elastiq.kinematics.frames import link_poses, rotation_from_rpy, transform, unit_axis
+from elastiq.robot.model import Limb, Robot
+from elastiq.robot.surroundings import assumed_floors, parts_of, skeleton_of
+from elastiq.view.geometry import joint_range
+from elastiq.view.standing import UP, levelled, up_from_feet
+from elastiq.view.visuals import link_triangles
 
-Colour = tuple[int, int, int]
+Solid = dict[str, Any]  # a `paint`, and either `ends` and `radius`, or a `mesh` and its `pose`
 
-BASE = "/base"  # the node that stands for the robot's base frame
-LINK, JOINT, BODY, OBSTACLE = (120, 135, 155), (245, 150, 40), (70, 80, 95), (190, 130, 110)
-TRAIL, PLANNED, GOOD, BAD = (30, 110, 230), (150, 70, 210), (40, 170, 80), (230, 30, 30)
-TRAIL_POINTS = 400
+JAW_OPENING_RAD = 0.6
+_GRIPPER = re.compile("grip|claw|jaw|hand|finger", re.IGNORECASE)
 
 
-class Skeleton:
-    """One drawing of the robot. Each link's node hangs on its parent's, so a joint's move is one small message."""
+def listed(values: Floats) -> Any:
+    return (np.round(values, 5) + 0.0).tolist()
 
-    def __init__(self, scene: viser.SceneApi, name: str, robot: Robot, radius_m: float, ghost: bool = False) -> None:
-        self.root = scene.add_frame(name, show_axes=False, visible=not ghost)
-        self._moving = []
-        by_name = {joint.name: joint for joint in robot.tree.joints}
-        nodes = dict.fromkeys(link_origins(robot, robot.park), name)
-        order = list(nodes)  # parents come before their children
-        link_colour, joint_colour, opacity = (PLANNED, PLANNED, 0.35) if ghost else (LINK, JOINT, None)
-        for index, joint in enumerate(sorted(robot.tree.joints, key=lambda joint: order.index(joint.child))):
-            parent, rest = nodes[joint.parent], joint_transform(joint, 0.0)
-            nodes[joint.child] = child = f"{parent}/{index}"
-            frame = scene.add_frame(child, show_axes=False, wxyz=quaternion_from_rotation(rest), position=rest[:3, 3])
-            _rod(scene, f"{child} rod", np.zeros(3), rest[:3, 3], radius_m, link_colour, opacity)
-            if joint.kind == "fixed":
-                scene.add_icosphere(f"{child}/end", radius_m, link_colour, opacity=opacity)
-                continue
-            self._moving.append((frame, joint, drive_of(joint, by_name)))
-            half = 1.7 * radius_m * unit_axis(joint)
-            _rod(scene, f"{child}/joint", -half, half, 1.6 * radius_m, joint_colour, opacity)
-            if joint.kind == "prismatic" and np.isfinite(joint.upper - joint.lower):
-                ends = (joint_transform(joint, end)[:3, 3] for end in (joint.lower, joint.upper))
-                _rod(scene, f"{child} rail", next(ends), next(ends), 0.5 * radius_m, link_colour, opacity)
 
-    def pose(self, joints: Mapping[str, float]) -> None:
-        for frame, joint, drive in self._moving:
-            place(frame, joint_transform(joint, drive.multiplier * joints.get(drive.leader, 0.0) + drive.offset))
+def rod(paint: str, start: Floats, end: Floats, radius_m: float, flat: bool = False) -> Solid:
+    return {"paint": paint, "ends": listed(np.array([start[:3], end[:3]])), "radius": radius_m, "flat": flat}
+
+
+def placed(paint: str, mesh: str, pose: Floats) -> Solid:
+    return {"paint": paint, "mesh": mesh, "pose": listed(pose)}
 
 
 class Scene:
-    def __init__(self, server: viser.ViserServer, robot: Robot) -> None:
-        self._scene, self._robot = server.scene, robot
-        points = np.concatenate(
-            [np.zeros((1, 3)), *(bones(robot, robot.pose(name)).reshape(-1, 3) for name in robot.poses)]
-        )
-        self.size_m = max([float(np.ptp(points, axis=0).max()), 0.05, *(limb.chain.reach_m for limb in robot.limbs)])
-        self.radius_m = radius_m = self.size_m / 45
-        # Plain lights, with no shadows or reflections, keep the picture quick on a machine with no graphics card.
-        self._scene.configure_environment_map(None)
-        self._scene.configure_default_lights(cast_shadow=False)
-        self._scene.add_light_hemisphere("/sky", ground_color=(110, 110, 110), intensity=1.6)
-        self._base = self._scene.add_frame(BASE, show_axes=False)
-        self._skeleton = Skeleton(self._scene, f"{BASE}/robot", robot, radius_m)
-        self._ghost = Skeleton(self._scene, f"{BASE}/ghost", robot, 0.95 * radius_m, ghost=True)
-        self._add_body()
-        for index, obstacle in enumerate(robot.obstacles):
-            _add_obstacle(self._scene, f"{BASE}/obstacle {index}", obstacle, self.size_m)
-        self._ground = self._add_ground(points[:, 2].min() - radius_m)
-        self._trails = {limb.name: deque[Sequence[float]](maxlen=TRAIL_POINTS) for limb in robot.limbs}
-        self._trail, self._plan = self._add_lines("trail", TRAIL), self._add_lines("plan", PLANNED)
-        self._failure = self._scene.add_icosphere(f"{BASE}/failure", 1.5 * radius_m, BAD, visible=False)
-        middle = (points.min(axis=0) + points.max(axis=0)) / 2
-        server.initial_camera.look_at = middle
-        server.initial_camera.position = middle + 1.35 * max(
-            np.ptp(points, axis=0).max(), 0.7 * self.size_m
-        ) * np.array([1.0, -1.7, 0.9])
-        server.initial_camera.fov = 0.8
+    def __init__(self, robot: Robot) -> None:
+        self._robot, skeleton = robot, skeleton_of(robot)
+        self._base = next(iter(skeleton.places))
+        # A link that each rigid body can be placed by, and the body's pose in that link.
+        self._bodies = {body: (link, np.linalg.inv(pose)) for link, (body, pose) in skeleton.places.items()}
+        self._parts = parts_of(robot, skeleton)[0]
+        self._joints = [joint for joint in robot.tree.joints if joint.child in skeleton.places]
+        triangles, self.note = link_triangles(robot)
+        self._meshes = {link: f"mesh{index}" for index, link in enumerate(triangles) if link in skeleton.places}
+        self.files = {name: triangles[link].astype("<f4").tobytes() for link, name in self._meshes.items()}
+        self._jaws = _grippers(robot)
+        poses = (self.link_poses(robot.pose(name)) for name in robot.poses or ["park"])
+        points = np.array([pose[:3, 3] for each in poses for pose in each.values()])
+        self.middle = (points.min(axis=0) + points.max(axis=0)) / 2
+        self.span_m = max(float(np.ptp(points, axis=0).max()), 0.05)
+        self.size_m = max([self.span_m, *(limb.chain.reach_m for limb in robot.limbs)])
+        self._thin_m, self._jaw_m = self.size_m / 120, self.size_m / 8
 
-    def show(self, joints: Mapping[str, float], tips: Mapping[str, Sequence[float]], body: Floats) -> None:
-        self._skeleton.pose(joints)
-        place(self._base, body)
-        if feet := [(body @ [*tips[limb.name][:3], 1.0])[2] for limb in self._robot.limbs if limb.planted]:
-            self._ground.position = 0.0, 0.0, min(feet) - self.radius_m
-        moved = [name for name, trail in self._trails.items() if not trail or trail[-1] != tips[name][:3]]
-        for name in moved:
-            self._trails[name].append(tips[name][:3])
-        if moved:
-            _draw(self._trail, [np.array(trail) for trail in self._trails.values()])
+    def link_poses(self, q: Floats) -> dict[str, Floats]:
+        poses = link_poses(self._robot.tree, dict(zip(self._robot.joint_names, q.tolist(), strict=True)))
+        from_root = np.linalg.inv(poses.get(self._base, np.eye(4)))
+        return {self._base: np.eye(4)} | {link: from_root @ pose for link, pose in poses.items()}
 
-    def clear_trail(self) -> None:
-        self._trails = {name: deque(maxlen=TRAIL_POINTS) for name in self._trails}
+    def solids(self, q: Floats) -> list[Solid]:
+        poses, gripping = self.link_poses(q), {limb.chain.tip for limb in self._jaws.values()}
+        bodies = {body: poses[link] @ within for body, (link, within) in self._bodies.items()}
+        solids = [placed("link", mesh, poses[link]) for link, mesh in self._meshes.items()]
+        for part in self._parts:  # seen through, to the joints and meshes inside
+            start, end = (bodies[point.body] @ [*point.xyz, 1.0] for point in (part.start, part.end))
+            solids.append(rod("shell", start, end, part.radius_m))
+        for joint in self._joints:
+            parent, child = poses[joint.parent], poses[joint.child]
+            end = child[:3, 3]
+            if joint.child in gripping and (length_m := float(np.linalg.norm(end - parent[:3, 3]))):
+                end = end + (parent[:3, 3] - end) * min(self._jaw_m / length_m, 1.0)  # the jaws are the rest
+            if joint.parent not in self._meshes:
+                solids.append(rod("link", parent[:3, 3], end, self._thin_m))
+            if joint.kind != "fixed" and joint.child not in self._meshes:
+                half = 2.5 * self._thin_m * child[:3, :3] @ unit_axis(joint)
+                solids.append(rod("joint", child[:3, 3] - half, child[:3, 3] + half, 2 * self._thin_m, flat=True))
+        for joint_index, limb in self._jaws.items():
+            solids += self._gripper(limb, poses, joint_index, q[joint_index])
+        return solids
 
-    def show_plan(self, paths: Sequence[Floats], failure: Sequence[float] | None = None) -> None:
-        _draw(self._plan, paths)
-        self._failure.visible = failure is not None
-        if failure is not None:
-            self._failure.position = np.array(failure)
+    def obstacles(self) -> Iterator[Solid]:
+        for each in self._robot.obstacles:
+            if isinstance(each, Sphere):
+                yield rod("obstacle", np.array(each.centre), np.array(each.centre), each.radius)
+            elif isinstance(each, Capsule):
+                yield rod("obstacle", np.array(each.start), np.array(each.end), each.radius)
+            elif isinstance(each, Box):
+                yield placed("obstacle", "box", transform(rotation_from_rpy(each.rpy) * each.size, each.centre))
 
-    def show_ghost(self, q: Floats | None) -> None:
-        self._ghost.root.visible = q is not None
-        if q is not None:
-            self._ghost.pose(dict(zip(self._robot.joint_names, q.tolist(), strict=True)))
+    def _gripper(self, limb: Limb, poses: Mapping[str, Floats], joint: int, value: float) -> Iterator[Solid]:
+        """Two jaws that meet at the tip. The file gives no shape, so they open toward the servo's lower angle."""
+        tool, (lower, upper) = poses[limb.chain.tip], joint_range(self._robot, joint)
+        backs = (poses[link][:3, 3] - tool[:3, 3] for link in reversed(limb.chain.links))
+        back = next((each for each in backs if np.linalg.norm(each) > 1e-6), -tool[:3, 2])
+        along = -back / np.linalg.norm(back)
+        across = np.cross(along, tool[:3, 0] if abs(along @ tool[:3, 0]) < 0.7 else tool[:3, 2])
+        across, length_m = across / np.linalg.norm(across), self._jaw_m
+        hinge, angle = tool[:3, 3] - length_m * along, JAW_OPENING_RAD * (upper - value) / (upper - lower)
+        for side in across, -across:
+            knuckle = hinge + 0.45 * length_m * (math.cos(angle + 0.5) * along + math.sin(angle + 0.5) * side)
+            finger = hinge + length_m * (math.cos(angle) * along + math.sin(angle) * side)
+            yield from (rod("jaw", a, b, self._thin_m) for a, b in ((hinge, knuckle), (knuckle, finger)))
 
-    def _add_body(self) -> None:
-        """A slab between the hips of a legged robot, or a foot under an arm."""
-        origins, radius_m = link_origins(self._robot, self._robot.park), self.radius_m
-        hips = np.array([origins[limb.chain.moving_joints[0].child] for limb in self._robot.limbs if limb.planted])
-        if len(hips) > 1:
-            size, middle = np.ptp(hips, axis=0) + 2.5 * radius_m, (hips.min(axis=0) + hips.max(axis=0)) / 2
-            self._scene.add_box(f"{BASE}/body", BODY, size, position=middle)
+
+def _grippers(robot: Robot) -> dict[int, Limb]:
+    """By joint: the plain servos that are named as one and have no link of their own, with the limb that bears each."""
+    modelled, arms = {joint.name for joint in robot.tree.joints}, [limb for limb in robot.limbs if not limb.planted]
+    return {
+        index: limb
+        for index, name in enumerate(robot.joint_names)
+        for limb in arms
+        if name not in modelled and _GRIPPER.search(name) and (len(arms) == 1 or limb.name in name)
+    }
+
+
+class World:
+    """A level frame that travels with the robot, so that the floor slides by under a walk.
+
+    `base` is the base frame's pose in it, and `floor` the floor's, if the robot has one.
+    """
+
+    def __init__(self, robot: Robot) -> None:
+        self._feet = [limb for limb in robot.limbs if limb.planted]
+        heights = [each.height for each in (*robot.obstacles, *assumed_floors(robot)) if isinstance(each, Floor)]
+        self.base = np.eye(4)
+        self.floor = transform(np.eye(3), (0.0, 0.0, max(heights))) if heights else None
+        self._up: Floats | None = None
+
+    def follow(self, status: Status, solids: list[Solid], cell_m: float) -> None:
+        if len(self._feet) < 2:
+            return
+        if (pose := status.simulated_pose) is not None:
+            self.base, travel = (
+                transform(rotation_from_rpy((*pose[3:5], 0.0)), (0.0, 0.0, pose[2])),
+                pose[:2] + pose[5:],
+            )
         else:
-            self._scene.add_cylinder(f"{BASE}/body", 4 * radius_m, radius_m, BODY, position=(0, 0, -radius_m / 2))
+            self.base, travel = self._stand(status, solids), status.odometry or (0.0, 0.0, 0.0)
+        turn = rotation_from_rpy((0.0, 0.0, -travel[2]))
+        self.floor = transform(turn, -turn @ [math.remainder(travel[0], cell_m), math.remainder(travel[1], cell_m), 0])
 
-    def _add_ground(self, height_m: float) -> viser.FrameHandle:
-        ground = self._scene.add_frame("/ground", show_axes=False, position=(0.0, 0.0, height_m))
-        cell_m = min((0.01, 0.02, 0.05, 0.1, 0.2, 0.5), key=lambda cell_m: abs(cell_m - self.size_m / 8))
-        width_m = 2 * cell_m * np.ceil(self.size_m / cell_m)
-        self._scene.add_grid("/ground/grid", width_m, width_m, cell_size=cell_m, section_size=2 * width_m)
-        for name, direction in ("x", (1.0, 0.0, 0.0)), ("y", (0.0, -1.0, 0.0)):  # the two that lead towards the camera
-            distance_m = cell_m * round(0.45 * self.size_m / cell_m)
-            text, position = f"{name} = {1000 * distance_m * sum(direction):.0f} mm", distance_m * np.array(direction)
-            self._scene.add_label(f"/ground/{name}", text, position=position)
-        return ground
-
-    def _add_lines(self, name: str, colour: Colour) -> viser.LineSegmentsHandle:
-        nothing = np.zeros((1, 2, 3))
-        return self._scene.add_line_segments(
-            f"{BASE}/{name}", nothing, colour, thickness=2.5, thickness_units="screen", visible=False
-        )
-
-
-def place(node: viser.SceneNodeHandle, pose: Floats) -> None:
-    node.wxyz, node.position = quaternion_from_rotation(pose), pose[:3, 3]
-
-
-def _draw(lines: viser.LineSegmentsHandle, paths: Sequence[Floats]) -> None:
-    segments = [np.stack([path[:-1], path[1:]], axis=1) for path in paths if len(path) > 1]
-    if segments:
-        lines.points = np.concatenate(segments).astype(np.float32)
-    lines.visible = bool(segments)
-
-
-def _rod(
-    scene: viser.SceneApi, name: str, start: Floats, end: Floats, radius_m: float, colour: Colour, opacity: float | None
-) -> None:
-    if length_m := float(np.linalg.norm(end - start)):
-        turn = quaternion_from_rotation(rotation_onto((end - start) / length_m))
-        scene.add_cylinder(name, radius_m, length_m, colour, opacity=opacity, wxyz=turn, position=(start + end) / 2)
-
-
-def _add_obstacle(scene: viser.SceneApi, name: str, obstacle: Obstacle, size_m: float) -> None:
-    opacity = 0.55
-    if isinstance(obstacle, Sphere):
-        scene.add_icosphere(name, obstacle.radius, OBSTACLE, opacity=opacity, position=obstacle.centre)
-    elif isinstance(obstacle, Capsule):
-        _rod(scene, name, np.array(obstacle.start), np.array(obstacle.end), obstacle.radius, OBSTACLE, opacity)
-        for side, end in ("start", obstacle.start), ("end", obstacle.end):
-            scene.add_icosphere(f"{name} {side}", obstacle.radius, OBSTACLE, opacity=opacity, position=end)
-    elif isinstance(obstacle, Box):
-        turn = quaternion_from_rotation(rotation_from_rpy(obstacle.rpy))
-        scene.add_box(name, OBSTACLE, obstacle.size, opacity=opacity, wxyz=turn, position=obstacle.centre)
-    else:
-        scene.add_box(name, OBSTACLE, (2 * size_m, 2 * size_m, 1e-4), opacity=0.15, position=(0, 0, obstacle.height))
+    def _stand(self, status: Status, solids: list[Solid]) -> Floats:
+        body = status.body or (0.0,) * 6
+        rotation = rotation_from_rpy(body[3:])
+        if self._up is None or any(status.velocity or ()):  # a gait holds the body in its pose
+            self._up = UP @ rotation
+        if not any(status.velocity or ()):
+            self._up = up_from_feet(np.array([status.tips[limb.name][:3] for limb in self._feet]), self._up)
+        shells = (solid for solid in solids if solid["paint"] == "shell")
+        lowest_m = min(float(np.min(solid["ends"] @ self._up)) - solid["radius"] for solid in shells)
+        return transform(levelled(rotation, self._up), (*body[:2], -lowest_m))
