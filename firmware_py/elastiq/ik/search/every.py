@@ -30,6 +30,7 @@ _PATIENCE = 16  # starts in a row, for each joint, that may bring nothing new
 _PROBES, _BESIDE = 6, 0.3  # starts round each answer, and the least of their spreads
 _SAME = 2e-4  # radians between two polished answers
 _DOUBLE_ROOT = 1e-7  # about the square of that
+_ALIKE = 0.05  # radians between two of a singular target's endless answers, of which one will do
 _FAMILY = 2.0  # answers further apart than this are distinct, even if others join them
 
 
@@ -76,13 +77,19 @@ def _offset(problem: Problem, work: Work, answers: _Answers, index: int) -> floa
 
 
 @kernel()
+def _is_apart(problem: Problem, work: Work, answers: _Answers, distance: float) -> bool:
+    """Whether `work.best` is at least this far from each of the answers."""
+    for index in range(answers.count):  # noqa: SIM110  Kernels have no generators.
+        if _offset(problem, work, answers, index) < distance * distance:
+            return False
+    return True
+
+
+@kernel()
 def _is_new(problem: Problem, work: Work, seen: _Answers) -> bool:
     """Take `work.answer` as `work.best`, and say whether it differs from all that were seen."""
     copy(work.answer, work.best, len(problem.joints))
-    for index in range(seen.count):  # noqa: SIM110  Kernels have no generators.
-        if _offset(problem, work, seen, index) < _SAME * _SAME:
-            return False
-    return True
+    return _is_apart(problem, work, seen, _SAME)
 
 
 @kernel()
@@ -177,7 +184,8 @@ def _search_within_limits(finder: Finder, work: Work, seen: _Answers, kept: _Ans
             scatter(problem, work, attempt - seen.count)
         if kept.count < MOST_ANSWERS and finder.relax(problem, work, problem.persisting):
             copy(work.answer, work.best, count)
-            if _is_allowed(finder, work) and not _joins_another(finder, work, kept):
+            is_apart = _is_allowed(finder, work) and _is_apart(problem, work, kept, _ALIKE)
+            if is_apart and not _joins_another(finder, work, kept):
                 _append(problem, work.best, kept)
 
 
