@@ -25,11 +25,12 @@ def rotation_from_rpy(rpy: Sequence[float] | Floats) -> Floats:
 
 def rpy_from_rotation(rotation: Floats) -> Vector:
     """The inverse of `rotation_from_rpy`. At a pitch of +-90 degrees, where roll and yaw share an axis, yaw is 0."""
-    level = math.hypot(rotation[0, 0], rotation[1, 0])
-    yaw = math.atan2(rotation[1, 0], rotation[0, 0]) if level > 1e-9 else 0.0
+    (xx, xy, xz, *_), (yx, yy, yz, *_), (zx, *_), *_ = rotation.tolist()  # NumPy's own numbers take five times as long
+    level = math.hypot(xx, yx)
+    yaw = math.atan2(yx, xx) if level > 1e-9 else 0.0
     # Roll comes from the matrix with the yaw taken out, so that it makes up for any noise in the yaw.
-    _, cos_roll, minus_sin_roll = math.cos(yaw) * rotation[1, :3] - math.sin(yaw) * rotation[0, :3]
-    return math.atan2(-minus_sin_roll, cos_roll), math.atan2(-rotation[2, 0], level), yaw
+    cos, sin = math.cos(yaw), math.sin(yaw)
+    return math.atan2(-(cos * yz - sin * xz), cos * yy - sin * xy), math.atan2(-zx, level), yaw
 
 
 def rotation_about(axis: Floats, angle: float) -> Floats:
