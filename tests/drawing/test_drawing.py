@@ -130,3 +130,10 @@ def test_a_file_whose_z_points_down_needs_a_sheet(taught, tmp_path):
 def test_only_a_plotters_file_is_read_as_one(tmp_path, job, habits):
     (path := tmp_path / "job.nc").write_text(job.replace("|", "\n"))
     assert pen_lines(path) == [f"$PEN={habit}" for habit in habits.split()]
+
+
+def test_a_header_that_turns_the_tool_on_leaves_no_dot_where_the_last_job_ended(taught, tmp_path):
+    preset, robot, start = taught
+    job = easel.write_job(tmp_path, "laser")
+    job.write_text("G0 X30 Y20\nM2\n$PEN\n" + job.read_text().replace("M4 S0", "M4"))
+    checked(preset, robot, start, job)

@@ -116,7 +116,9 @@ class ToolCodes:
             code, powered = code or self._code, power != 0
             on = powered and code in ("M3", "M4")
             # A pen that is up waits for its next stroke, unless it is asked for by name: S comes on rapids too.
-            if code is not None and not (on and tool.pen and "spindle" not in block.codes):
+            # So it does in a file's header, where it would mark the place at which the last job ended.
+            waits = "spindle" not in block.codes or ("" in self._paper.habits and not self._has_xy)
+            if code is not None and not (on and tool.pen and waits):
                 yield from self._work(tool, on, modes)
             self._code, self._powered = code, powered
 
