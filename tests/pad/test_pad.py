@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import elastiq
+from elastiq.pad.controls import Button
 from elastiq.pad.driver import PERIOD_S, Driver
 from elastiq.pad.gamepad import Gamepad
 from elastiq.pad.keys import KeyPad
@@ -179,11 +180,19 @@ def test_a_button_that_is_down_when_the_pad_connects_starts_nothing(player):
     assert play.said[-1] == "The gamepad is connected." and not play.status().enabled
 
 
-def test_a_key_drives_it_only_while_it_repeats(player):
-    class Typed(list):
-        def next(self, timeout_s):
-            return self.pop() if self else None
+class Typed(list):
+    def next(self, timeout_s):
+        return self.pop() if self else None
 
+
+@pytest.mark.parametrize("key", "ewsadzxrfol")
+def test_caps_lock_changes_no_key(key):
+    plain, capital = (KeyPad(Typed(each), lambda: 0.0).read() for each in (key, key.upper()))
+    assert capital == plain and Button.START_AT_PARK not in capital.pressed
+    assert KeyPad(Typed("*"), lambda: 0.0).read().pressed == (Button.START_AT_PARK,)
+
+
+def test_a_key_drives_it_only_while_it_repeats(player):
     keys, clock = Typed(), [lambda: 0.0]
     play = player("spotmicro", KeyPad(keys, lambda: clock[0]()))
     clock[0] = lambda: play.robot.controller.now

@@ -116,7 +116,7 @@ class Driver:
         except RobotLocked as refusal:
             if "M17 P1" not in refusal.reason:
                 raise
-            mend = "Put the robot there by hand, then press Start with both shoulder buttons held, or E on a keyboard"
+            mend = "Put the robot there by hand, then press Start with both shoulder buttons held, or * on a keyboard"
             raise RobotLocked(refusal.code, f"The servos were not released at park. {mend}") from None
 
     def _let_go(self) -> None:

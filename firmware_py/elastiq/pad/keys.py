@@ -11,7 +11,7 @@ HELD_S = 0.25
 _PAIRS = [("forward", "w", "s"), ("left", "a", "d"), ("up", "r", "f"), ("turn", "z", "x"), ("grip", ".", ",")]
 _PAIRS += [("forward", "up", "down"), ("turn", "left", "right"), ("up", "page up", "page down")]
 _STICKS = {key: Sticks(**{axis: sign}) for axis, *keys in _PAIRS for key, sign in zip(keys, (1.0, -1.0), strict=True)}
-_BUTTONS = {"e": Button.START, "E": Button.START_AT_PARK, "o": Button.PARK, "l": Button.NEXT}
+_BUTTONS = {"e": Button.START, "*": Button.START_AT_PARK, "o": Button.PARK, "l": Button.NEXT}
 _BUTTONS |= {" ": Button.STOP, "escape": Button.STOP}
 
 
@@ -30,6 +30,7 @@ class KeyPad:
     def read(self) -> Reading:
         pressed, changed = [], False
         while (key := self._keys.next(0.0)) is not None:
+            key = key.lower()  # Caps Lock must not change what a key does
             if key == "q":
                 raise EOFError
             if key in _STICKS:
