@@ -128,3 +128,29 @@ def test_each_driver_reads_what_its_chip_feels(chip, monkeypatch):
     sensor = buses.bus(1).sensors[DRIVERS[chip][2]] = emulate_imu(chip)
     sensor.force, sensor.spin = (1.0, -2.0, 9.0), (0.5, -1.5, 0.25)
     assert np.ravel(Imu(settings, buses).read()) == pytest.approx([*sensor.force, *sensor.spin], rel=0.003)
+
+
+def test_a_jolt_as_a_walk_begins_is_not_taken_for_a_slope():
+    walker = Walker("hexapod", trials.IMU.format("mpu6050"), Conditions()).standing()
+    walker.wait(1.0)
+    walker.world.data.qvel[0] = 0.05  # as when it still rocks from the move before
+    walker.tick()
+    watch = trials.Watch(walker)
+    walker.walk(3.0)
+    assert max(watch.tilts_deg) < 1
+
+
+@pytest.mark.parametrize("recentre", [lambda robot: robot.body([0, 0, -0.01, 0, 0, 0], 0.05), lambda robot: None])
+def test_the_odometry_counts_what_moved_the_body_between_two_walks(recentre):
+    walker = Walker("hexapod", conditions=Conditions()).standing()
+    for _ in range(6):
+        walker.walk(1.6, 1.0, 0.0, 3.0)
+        walker.client.hold()
+        walker.settle()
+        walker.client.resume()
+        recentre(walker.client)
+        walker.settle()
+    walker.walk(2.0)
+    x, y, heading = walker.client.status().odometry
+    assert walker.world.pose[:2] == pytest.approx((x, y), abs=0.02)
+    assert np.angle(np.exp(1j * (walker.world.pose[5] - heading))) == pytest.approx(0, abs=0.04)

@@ -5,15 +5,16 @@ from typing import Annotated
 
 from elastiq.ik.elastic.model import PerJoint
 from elastiq.kinematics.forward import Frames, forward_kinematics
-from elastiq.kinematics.quaternion import Quaternion, add, conjugate, multiply, rotate, subtract
+from elastiq.kinematics.quaternion import Quaternion, add, conjugate, cross, dot, multiply, rotate, scale, subtract
 from elastiq.motion.curves import from_rpy
 from elastiq.motion.gait.cycle import body_shift
-from elastiq.motion.gait.plane import ZERO, rest_at
+from elastiq.motion.gait.plane import ZERO, rest_at, turned
 from elastiq.motion.gait.state import Cycle
 from elastiq.native import Struct, Table, kernel, scratch
 
 HOMING_PER_S = 0.5
 LEAST_ASTRAY_M = 1e-12
+UNMOVED_M = 0.0005
 
 
 class _Leg(Struct):
@@ -70,3 +71,28 @@ def find_feet(cycle: Cycle, point: Table[float]) -> None:
     cycle.velocity = cycle.sway.rate = cycle.xyz.rate = cycle.rpy.rate = cycle.slope.rate = ZERO
     cycle.swinging = cycle.stepping = False
     cycle.clock_s = 0.0
+
+
+@kernel()
+def reckon_shift(cycle: Cycle) -> None:
+    """Between two walks each foot went from `left` to `at`. Add the motion that best explains it to the odometry.
+
+    If most of the feet are where they were, then the others moved and the body did not.
+    """
+    feet, was, now, moved = cycle.feet, ZERO, ZERO, 0
+    for index in range(len(feet)):
+        x, y, _ = subtract(feet[index].at, feet[index].left)
+        was, now, moved = (
+            add(was, feet[index].left),
+            add(now, feet[index].at),
+            moved + int(math.hypot(x, y) > UNMOVED_M),
+        )
+    if 2 * moved <= len(feet):
+        return
+    was, now, sine, cosine = scale(was, 1.0 / len(feet)), scale(now, 1.0 / len(feet)), 0.0, 0.0
+    for index in range(len(feet)):
+        before, after = subtract(feet[index].left, was), subtract(feet[index].at, now)
+        sine, cosine = sine + cross(after, before)[2], cosine + dot(after, before) - after[2] * before[2]
+    turn = math.atan2(sine, cosine)
+    x, y, _ = turned(subtract(was, turned(now, turn)), cycle.odometry[2])
+    cycle.odometry = add(cycle.odometry, (x, y, turn))

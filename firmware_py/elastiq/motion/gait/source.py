@@ -1,18 +1,19 @@
 """The gait as a source in the loop. It moves the stream's goal, so its steps pass the same checks as any stream's."""
 
 import ctypes
+import math
 import mmap
 from collections.abc import Callable
 
 import numpy as np
 
 from elastiq.arrays import Floats
-from elastiq.kinematics.quaternion import scale
+from elastiq.kinematics.quaternion import scale, subtract
 from elastiq.kinematics.tree import Vector
 from elastiq.kinematics.vectors import copy
 from elastiq.motion.curves import from_rpy
 from elastiq.motion.gait.cycle import advance_cycle, take_up_gait
-from elastiq.motion.gait.legs import find_feet, solve_legs
+from elastiq.motion.gait.legs import find_feet, reckon_shift, solve_legs
 from elastiq.motion.gait.patterns import Stance
 from elastiq.motion.gait.plane import ZERO, rest_at
 from elastiq.motion.gait.state import ENDED, RETIRING, STOPPING, WALKING, Cycle, Order
@@ -61,6 +62,8 @@ def _obey(source: Source) -> None:
         moved = False
         for joint in range(len(source.left_at)):
             moved |= not abs(source.left_at[joint] - chase.raw[joint]) < SAME_JOINTS
+        for index in range(len(cycle.feet)):
+            cycle.feet[index].left = subtract(cycle.feet[index].at, cycle.sway.at)
         if moved:
             cycle.slope.at = cycle.sway.at = ZERO
             rest_at(cycle.xyz, cycle.order.xyz)
@@ -68,6 +71,8 @@ def _obey(source: Source) -> None:
         if moved or cycle.timing.pattern != cycle.order.timing.pattern:
             take_up_gait(cycle)
         find_feet(cycle, chase.raw)
+        if moved and source.left_at[0] < math.inf:
+            reckon_shift(cycle)
         copy(chase.raw, chase.goal, len(chase.goal))
         chase.goal_count, chase.following, cycle.mode = 0, True, RETIRING
     if not cycle.order.only_pose:
