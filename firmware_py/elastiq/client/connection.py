@@ -221,6 +221,8 @@ class Connection:
                 self._last_message = line[5:-1]
             else:
                 self._report_damaged |= b"|crc:" in line
+        elif line.startswith(b"ok"):
+            self._last_message = b""  # the service carried on, so that is not why a link may end
         if line and not line.startswith(_UNASKED):
             self._inbox.append(line)
 
