@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from elastiq import Client
+from elastiq.client import CommandRefused, LinkLost
 from tests.service.processes import PATIENCE_S, Served, elastiq
 from tests.walking import trials
 from tests.walking.robots import FILES, legged
@@ -33,6 +34,19 @@ def test_the_pulses_carry_the_model_along_and_it_feeds_the_sensor(tmp_path):
         assert x > 0.06 and abs(y) < 0.04 and z > 0.14 and np.abs(angles).max() < 0.3
 
 
+def test_a_service_that_ends_is_not_blamed_on_an_alarm_that_was_cleared(tmp_path):
+    with Served(tmp_path, robot="spotmicro") as service, Client(service.socket, timeout=PATIENCE_S) as robot:
+        robot.enable()
+        with pytest.raises(CommandRefused):
+            robot.gait("gallop")
+        robot.unlock()
+        service.process.send_signal(signal.SIGTERM)
+        service.process.wait(PATIENCE_S)
+        with pytest.raises(LinkLost) as lost:
+            robot.status()
+        assert "gallop" not in str(lost.value)
+
+
 def test_if_the_planner_dies_the_loop_puts_every_foot_down(tmp_path):
     dog = legged("spotmicro")
     with Served(tmp_path, robot="spotmicro") as service, Client(service.socket, timeout=PATIENCE_S) as robot:
@@ -47,6 +61,24 @@ def test_if_the_planner_dies_the_loop_puts_every_foot_down(tmp_path):
         service.process.communicate = lambda: None
 
 
-def test_physics_needs_emulated_boards():
-    refusal = elastiq("serve", "spotmicro", "--physics")
-    assert refusal.returncode != 0 and "Add --simulate" in refusal.stderr
+def test_the_body_levels_on_a_sloping_floor(tmp_path):
+    pytest.importorskip("mujoco")
+    (path := tmp_path / "bug.toml").write_text(FILES["hexapod"] + trials.IMU.format("mpu6050"))
+    served = Served(tmp_path, "--physics", "--slope", "8", robot=path)
+    with served as service, Client(service.socket, timeout=PATIENCE_S) as robot:
+        robot.enable()
+        walk_until(robot, lambda: abs(np.degrees(robot.status().simulated_pose[4]) - 8) < 1)  # nose down to the floor
+
+
+@pytest.mark.parametrize(
+    ("options", "mend"),
+    [
+        ("--physics", "Add --simulate"),
+        ("--simulate --slope 5", "--physics"),
+        ("--simulate --physics --slope 90", "-45 to 45"),
+        ("--simulate --physics --slope nan", "-45 to 45"),
+    ],
+)
+def test_physics_needs_emulated_boards_and_a_floor_to_stand_on(options, mend):
+    refusal = elastiq("serve", "spotmicro", *options.split())
+    assert refusal.returncode != 0 and mend in refusal.stderr

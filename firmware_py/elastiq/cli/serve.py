@@ -8,6 +8,8 @@ from pathlib import Path
 
 from elastiq.errors import InputError
 
+STEEPEST_DEG = 45
+
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
@@ -20,6 +22,7 @@ def _parser() -> argparse.ArgumentParser:
     add("robot", metavar="ROBOT", help="A robot file, or the name of a preset.")
     add("--simulate", action="store_true", help="Drive emulated boards, not the I2C bus.")
     add("--physics", action="store_true", help="With --simulate, let the pulses drive a model in MuJoCo.")
+    add("--slope", type=float, default=0.0, metavar="DEGREES", help="With --physics, how the floor rises ahead.")
     add("--serial", metavar="PORT|pty", help="A serial device, or `pty` to make one; that is the default with no link.")
     add("--socket", type=Path, metavar="PATH", help="A Unix socket to listen on.")
     add("--tcp", metavar="[HOST:]PORT", help="A TCP port to listen on; on loopback, without a host.")
@@ -45,6 +48,10 @@ def run(arguments: list[str]) -> None:
         raise InputError("--allow lists who may use --tcp. Add --tcp HOST:PORT, or leave it out.")
     if options.physics and not options.simulate:
         raise InputError("--physics runs behind emulated boards. Add --simulate.")
+    if options.slope and not options.physics:
+        raise InputError("--slope tilts the floor of the physics. Add --simulate --physics.")
+    if not abs(options.slope) <= STEEPEST_DEG:
+        raise InputError(f"--slope is in degrees, from -{STEEPEST_DEG} to {STEEPEST_DEG}.")
     gc.disable()  # what is loaded now lives to the end, so collecting would only cost time
     from elastiq.robot.load import load_robot
 
@@ -68,6 +75,7 @@ def run(arguments: list[str]) -> None:
         state=options.state,
         trace=options.trace,
         physics=options.physics,
+        slope_deg=options.slope,
     )
     gc.freeze()
     gc.enable()

@@ -61,6 +61,7 @@ class Service:
         trace: Path | None = None,
         bank: ServoBank | None = None,
         physics: bool = False,
+        slope_deg: float = 0.0,
     ) -> None:
         with contextlib.ExitStack() as opened:
             buses = open_buses(simulate)
@@ -73,7 +74,7 @@ class Service:
                 stop_input = StopInput(robot.safety.gpio_chip, robot.safety.stop_gpio)
                 opened.callback(stop_input.close)
                 stop_pressed = lambda: stop_input.pressed  # noqa: E731
-            self._world = open_world(robot, buses, self.bank.period_s) if physics else None
+            self._world = open_world(robot, buses, self.bank.period_s, slope_deg) if physics else None
             imu = Imu(robot.imu, buses) if robot.imu and (physics or not simulate) else None
             gauge = None if robot.battery is None else Gauge(robot.battery, buses)
             planner = Planner(robot)
