@@ -41,12 +41,13 @@ def rigs(browser, tmp_path_factory):
     made = {}
     with contextlib.ExitStack() as stack:
 
-        def rig(preset, edit=lambda text: text, *options):
+        def rig(preset, edit=lambda text: text):
             if preset not in made:
                 folder = tmp_path_factory.mktemp(preset)
-                (path := folder / "robot.toml").write_text(edit(load_robot(preset).path.read_text()))
+                text = edit(load_robot(preset).path.read_text()) + "\n[safety]\nenable_interval_s = 0\n"
+                (path := folder / "robot.toml").write_text(text)
                 socket, trace = folder / "s", folder / "trace.csv"
-                service = stack.enter_context(simulated_service(path, "--socket", socket, "--trace", trace, *options))
+                service = stack.enter_context(simulated_service(path, "--socket", socket, "--trace", trace))
                 page = stack.enter_context(viewing(service.serial, path))
                 other = stack.enter_context(Client(socket, timeout=PATIENCE_S))
                 made[preset] = SimpleNamespace(path=path, trace=trace, page=page, other=other)

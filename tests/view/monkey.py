@@ -15,7 +15,7 @@ ACTS = 7
 TYPED = "8", "-20", "88", "3,5", "", "-", "1e9", "five", "12.25"
 QUIET_TICKS = 15
 
-# What a pointer can reach, but for the file dialog and the lists, whose pop-ups are the browser's own.
+# What a pointer can reach, but for the browser's own file dialog, and the slow search for the area in reach.
 _PLACES = """() => [...document.querySelectorAll("button:enabled, input:enabled, .track, .pad, .grip circle")]
     .filter((each) => !each.matches("#stop, #open, [data-do=reach]")).flatMap((each) => {
         const { x, y, width, height } = each.getBoundingClientRect(), at = [x + width / 2, y + height / 2];
@@ -53,7 +53,7 @@ def reach_enable(user):
     user.press("Stop (Esc)")
     user.catch_up()
     status = at_rest(user.robot)
-    if status.alarm or user.tab.locator("#title").inner_text() in ("Alarm", "Stopped"):
+    if status.alarm:
         user.press("Clear alarm")
     if status.enabled:
         user.press("Release here", "Release the servos")
@@ -71,6 +71,8 @@ def run(user, rig, seed):
     user.enable()
     for _ in range(ROUNDS):
         began = len(rows_of(rig.trace))
+        if not user.tab.get_by_role("tab", name="Move").is_visible():
+            user.press("Fold the panel")
         user.choose("Move")
         user.press(f"Go to {list(robot.poses)[1]}")
         for count in range(1, ACTS + 1):
@@ -82,11 +84,15 @@ def run(user, rig, seed):
         user.catch_up()
         stopped, may_step = len(rows_of(rig.trace)), user.robot.status().velocity is not None
         if is_down:
-            user.slide([40, -40])
+            user.slide([20, -20])
+        resting = at_rest(user.robot)
+        user.robot.unlock()  # so that it is not the alarm that keeps it still
+        rig.page.driver.poll()
+        if is_down:
+            user.slide([20, -20])
             user.up()
         user.tab.keyboard.press("Tab")  # out of any box
-        at_rest(user.robot)
-        stays_still(user, rig.page)
+        assert stays_still(user, rig.page).joints == resting.joints
         still = len(rows_of(rig.trace))
         rows = wait_until(lambda: (rows := rows_of(rig.trace))[still + QUIET_TICKS :] and rows)  # noqa: B023
         pulses = np.array([[float(row[column] or 0) for column in columns] for row in rows])

@@ -118,6 +118,25 @@ def test_a_stop_drops_the_commands_that_wait_and_undoes_one_that_it_overtook(dri
     assert driver.can_move
 
 
+def test_a_body_move_waits_for_this_views_own_moves_but_for_no_other_links(driver):
+    driver.client.report = SimpleNamespace(**vars(READY) | {"at_rest": False, "activity": "Run"})
+    driver.poll()
+    for pose in 1, 2, 3:
+        driver.aim(Aim(1, once=lambda client, pose=pose: client.body(pose), needs_rest=True))
+        wait_until(lambda: pose > 1 or not driver.aiming)  # noqa: B023
+    driver.client.report = READY
+    driver.poll()
+    wait_until(lambda: driver.client.calls == [("body", 1), ("body", 3)])
+
+
+def test_a_fault_in_one_command_does_not_end_the_rest(driver):
+    driver.move(lambda client: 1 / 0, "Parking")
+    wait_until(lambda: not driver.task)
+    assert "fault in the view" in driver.message
+    driver.do(lambda client: client.unlock())
+    wait_until(lambda: driver.client.names() == ["unlock"])
+
+
 def start_job(driver, job):
     rehearsal = SimpleNamespace(outcome=SimpleNamespace(duration_s=1.0))
     driver.client.answering.clear()

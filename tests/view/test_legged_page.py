@@ -68,6 +68,10 @@ def test_a_sitting_robot_is_drawn_on_its_feet_and_a_thumb_walks_it(visit, rigs):
     wait_until(lambda: user.shown("world")["floor"][0][3] != 0)
     user.up()
     assert at_rest(user.robot).alarm is None
+    user.tab.get_by_label("creep").tap()
+    wait_until(lambda: user.robot.gait().name == "creep")
+    user.tab.get_by_label("trot").tap()
+    wait_until(lambda: user.robot.gait().name == "trot")
     user.down(user.middle(user.tab.locator("#sidestep")))
     user.slide([50, 0])
     wait_until(lambda: user.robot.status().velocity[1] < 0)

@@ -39,7 +39,7 @@ def real(tmp_path_factory):
     """The robot file, the serial port and the socket of a service that reports itself as real."""
     folder = tmp_path_factory.mktemp("real")
     text = slow_base(load_robot("braccio").path.read_text())
-    (path := folder / "robot.toml").write_text(text.replace("nominal = true", ""))
+    (path := folder / "robot.toml").write_text(text.replace("nominal = true", "") + "[safety]\nenable_interval_s = 0\n")
     command = ["serve", path, "--serial", "pty", "--socket", folder / "s", "--state", folder / "state"]
     with started([sys.executable, "-c", REAL_ON_EMULATED_BUS, *command], r"serial: (\S+)") as (_, serial):
         wait_until((folder / "s").exists)
@@ -99,6 +99,13 @@ def test_a_real_robot_on_a_serial_link_asks_first_and_the_address_needs_its_secr
         user.catch_up()
         assert not robot.status().enabled
         enable(user)
+        robot.move_joints({"wrist": 1.3})
+        robot.wait()
+        user.press("Release here")
+        user.sees("Support it first")
+        assert robot.status().enabled
+        user.press("Release the servos", "Enable", "It is at park: enable")
+        user.state_is("Ready")
         user.open_job("turn.gcode", "$MOVE=base:80\n")
         user.press("Run job")
         wait_until(lambda: degrees(robot) > 0.02)
@@ -127,8 +134,8 @@ def test_over_ssh_a_killed_view_takes_its_job_with_it(browser, real, robot, sshd
 
 @contextlib.contextmanager
 def network(port):
-    """A relay on loopback. Yields its address, and an event that is clear while it neither passes nor closes."""
-    works, ends, done = threading.Event(), {}, threading.Event()
+    """A relay on loopback: its address, what it has passed, and an event that is clear while it is silent."""
+    works, ends, done, passed = threading.Event(), {}, threading.Event(), []
 
     def relay():
         while not done.is_set():
@@ -142,6 +149,7 @@ def network(port):
                     with contextlib.suppress(OSError):
                         if data := end.recv(65536):
                             ends[end].sendall(data)
+                            passed.append(data)
                             continue
                     ends.pop(ends[end]).close()
                     ends.pop(end).close()
@@ -150,7 +158,7 @@ def network(port):
         works.set()
         (thread := threading.Thread(target=relay)).start()
         try:
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}/", works
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}/", passed, works
         finally:
             done.set()
             thread.join()
@@ -160,15 +168,15 @@ def network(port):
 
 def test_a_network_that_drops_silently_holds_the_job_and_a_stop_arrives_when_it_is_back(browser, real, robot):
     path, _, address = real
-    with viewing(address, path) as page, network(urlsplit(page.url).port) as (url, works):
+    with viewing(address, path) as page, network(urlsplit(page.url).port) as (url, passed, works):
         enable(user := User(browser, url, PHONE))
         user.open_job("turn.gcode", "$MOVE=base:80\n")
         user.press("Run job")
         wait_until(lambda: degrees(robot) > 0.02)
         page.tabs.silence_s = 0.5  # only now, so that a busy machine cannot pass for the drop
         user.tab.evaluate("async () => { (await import('./link.js')).shown.robot.silence = 0.5 }")
-        user.tab.wait_for_timeout(400)
-        wait_until(lambda: user.shown("state")["title"])
+        count = len(passed)
+        wait_until(lambda: len(passed) > count + 4)  # both ends have set their timers again
         works.clear()
         user.sees("Stop cannot reach the robot", "#state")
         wait_until(lambda: robot.status().activity == "Hold:0")

@@ -262,7 +262,7 @@ def test_steps_teach_a_pose_and_a_frame_and_record_a_job(visit, arm):
         ("Z+", "one toward +Y", [-20, 0, 40]),
     ):
         user.choose("Move")
-        user.tab.get_by_label("Step", exact=False).first.select_option("20")
+        user.tab.get_by_label("20 mm").check()
         user.press(step)
         wait_until(lambda: tip_mm(user) == approx(start + at, abs=0.15))  # noqa: B023
         user.state_is("Ready")

@@ -5,6 +5,7 @@ Dragging sends streamed targets, so the robot stops by itself if this process or
 """
 
 import contextlib
+import logging
 import threading
 import time
 from collections import deque
@@ -17,6 +18,9 @@ from elastiq.realtime.states import Cause
 
 SETTLED_SENDS = 8  # an aim is let go once it has been sent this often and the robot is seen not to move
 UNWATCHED_SENDS = 100  # or this often with nobody looking
+CLOSING_S = 2.0  # a command that waits for a held robot ends only when the client is closed
+
+log = logging.getLogger(__name__)
 
 Action = Callable[[Client], object]
 
@@ -26,7 +30,7 @@ class Aim(NamedTuple):
     targets: Mapping[str, Sequence[float | None]] = {}
     joints: Mapping[str, float] = {}
     once: Action | None = None  # in place of those, and not repeated
-    needs_rest: bool = False
+    needs_rest: bool = False  # from this view's own moves; it never waits for another link's
 
 
 class Driver:
@@ -44,6 +48,7 @@ class Driver:
         self._aim: Aim | None = None
         self._aiming_page: int | None = None
         self._idle_sends = 0  # since the aim or the robot last changed
+        self._sends = self._sends_at_rest = 0  # of aims, and how many had been sent when the robot was last seen still
         self._commands: deque[tuple[Action, str, int]] = deque()
         self._closed = False
         self._threads = [threading.Thread(target=work, daemon=True) for work in (self._stream, self._command)]
@@ -70,11 +75,13 @@ class Driver:
 
     def poll(self) -> None:
         with self._polling:
-            sends, status = self._idle_sends, self.client.status()
+            sends, all_sends, status = self._idle_sends, self._sends, self.client.status()
             with self._lock:
                 was, was_held, self.status = self.status, self.is_held, status
                 if status.stops != was.stops or (self.is_held and not was_held):
                     self._drop_aim()
+                if status.at_rest:
+                    self._sends_at_rest = all_sends
                 if was_held and not self.is_held:
                     self.hold_reason = ""
                 if status.joints != was.joints:
@@ -149,7 +156,7 @@ class Driver:
             self._drop_aim()
             self._lock.notify_all()
         for thread in self._threads:
-            thread.join()
+            thread.join(CLOSING_S)
 
     def _enqueue(self, action: Action, task: str) -> None:
         self.message, self.out_of_reach = "", False
@@ -181,6 +188,9 @@ class Driver:
                 self.client.stop()
         except ElastiqError as error:
             return None if stops != self.stops or isinstance(error, RobotStopped) else error
+        except Exception:  # its thread must live, or the page could never release the robot
+            log.exception("a command failed")
+            return ElastiqError("that failed, through a fault in the view. Its terminal has the details.")
         return None
 
     def _clear_alarm_of(self, refusal: CommandRefused) -> None:
@@ -212,7 +222,7 @@ class Driver:
                 aim, halts, stops = self._aim, self.halts, self.stops
             if aim is None:
                 return
-            if not aim.needs_rest or self.status.at_rest:
+            if not aim.needs_rest or self._sends == self._sends_at_rest:
                 self._send(aim, halts, stops)
             time.sleep(self._interval_s)
 
@@ -232,5 +242,6 @@ class Driver:
             if halts == self.halts:
                 self.message, self.out_of_reach = str(refusal or ""), isinstance(refusal, TargetRefused)
             self._idle_sends += 1
+            self._sends += refusal is None
             if self._aim is aim and (refusal or aim.once or self._idle_sends >= UNWATCHED_SENDS):
                 self._aim = None

@@ -68,8 +68,11 @@ class Jobs:
             path.write_bytes(content)
         except OSError as error:
             raise InputError(f"there is nowhere to keep a copy of {name}: {error.strerror}.") from None
-        self._job, self.run, self._driver.message = Job(name, path), None, ""
+        earlier, self._job, self.run, self._driver.message = self._job, Job(name, path), None, ""
         self.check_again()
+        if earlier is not None:
+            with contextlib.suppress(OSError):  # Windows keeps a file that a check still reads
+                earlier.path.unlink()
 
     def check_again(self) -> None:
         self._check, self._preview_s = None, 0.0

@@ -57,4 +57,5 @@ def usable(driver: Driver) -> dict[str, bool]:
         "resume": driver.is_held and not locked,
         "release": status.enabled,
         "move": driver.can_move,
+        "open": status.at_rest and not driver.task,  # the file dialog covers Stop
     }

@@ -14,6 +14,16 @@ export function make(tag, properties = {}, ...children) {
   return element;
 }
 
+/** Radio buttons with a `value`, like a select's. Its pop-up would cover Stop, and keep Esc for itself. */
+export function choice(element, values, label = String) {
+  const radios = values.map((value, i) => make("input", { type: "radio", name: element.id, value, checked: !i }));
+  element.append(...radios.map((radio) => make("label", {}, radio, label(radio.value))));
+  Object.defineProperty(element, "value", {
+    get: () => radios.find((radio) => radio.checked)?.value ?? "",
+    set: (value) => radios.forEach((radio) => (radio.checked = radio.value === value)),
+  });
+}
+
 /** Returns the function that forgets `abandon` again. */
 export function untilHalted(abandon) {
   unfinished.add(abandon);

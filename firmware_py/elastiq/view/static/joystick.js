@@ -1,6 +1,6 @@
 // Two thumb pads that walk the robot while they are held. The service ends a walk that is not asked for again.
 
-import { $, draggable } from "./gestures.js";
+import { $, choice, draggable } from "./gestures.js";
 import { on, send, shown } from "./link.js";
 
 const TRAVEL_PX = 56, DEAD_ZONE = 0.12;
@@ -29,9 +29,9 @@ pad($("stick"), (left, up) => ([shares[0], shares[2]] = [up, left]));
 pad($("sidestep"), (left) => (shares[1] = left));
 $("gait").onchange = () => send({ do: "gait", name: $("gait").value });
 
-on("robot", () => $("gait").append(...shown.robot.gaits.map((name) => new Option(name))));
+on("robot", () => choice($("gait"), shown.robot.gaits));
 on("handles state", () => {
   const [forward, left, turn] = shown.handles.velocity ?? [0, 0, 0], whole = Math.round;
-  if ($("gait").value !== shown.handles.gait) $("gait").value = shown.handles.gait;
+  $("gait").value = shown.handles.gait;
   $("velocity").textContent = `Forward ${whole(1000 * forward)}, left ${whole(1000 * left)} mm/s; turn ${whole((180 * turn) / Math.PI)}°/s`;
 });

@@ -1,6 +1,6 @@
 // The panel's tabs and controls. Names and reasons come from files and from the wire, so they are only ever set as text.
 
-import { $, make } from "./gestures.js";
+import { $, choice, make } from "./gestures.js";
 import { applyNeeds, complain } from "./header.js";
 import "./joystick.js";
 import { connect, on, send, shown, upload } from "./link.js";
@@ -54,8 +54,8 @@ const sliders = {};
 on("robot", () => {
   const { robot } = shown;
   for (const part of all("[data-with]")) part.hidden = !robot[part.dataset.with].length;
-  $("limb").append(...robot.limbs.map((name) => new Option(name)));
-  $("limb-choice").hidden = robot.limbs.length < 2;
+  choice($("limb"), robot.limbs);
+  $("limb").hidden = robot.limbs.length < 2;
   $("plain-choice").hidden = !robot.hasPlainServos;
   for (const [group, action] of [["joints", "joint"], ["body", "body"], ["spinners", "spin"]]) {
     sliders[group] = robot[group].map((range) => {
@@ -68,6 +68,8 @@ on("robot", () => {
   else if (!robot.limbs.length) choose("joints");
 });
 
+choice($("step"), [0.1, 1, 5, 20], (size) => `${size} mm`);
+$("step").value = "5";
 $("steps").append(...AXES.flatMap((axis, i) => [-1, 1].map((sign) =>
   moveButton(`${"XYZ"[i]}${sign < 0 ? "−" : "+"}`, () => ({ do: "step", vector: scale(axis, sign * $("step").value) })))));
 
