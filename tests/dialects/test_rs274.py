@@ -20,7 +20,7 @@ from elastiq.gcode.rejection import Rejected
 from elastiq.motion.planner import Planner
 from elastiq.programs.flow import read_job
 from elastiq.robot.load import parse_robot
-from tests.dialects.programs import DEFAULT_FEED_MM_MIN, STYLES, laser, plotter, program
+from tests.dialects.programs import DEFAULT_FEED_MM_MIN, STYLES, program
 from tests.dialects.rs274 import RS274, Spiral, interpret
 from tests.service.wire import GANTRY
 
@@ -113,8 +113,6 @@ def compare(mill, folder, seed, tally):
     (folder / "job.nc").write_text("".join(f"{line.text}\n" for line in lines))
     controller, here, worst_mm = Recorder(*mill), np.array(HOME_MM, float), 0.0
     interpreter = Interpreter(controller)
-    if STYLES[seed % len(STYLES)] in (plotter, laser):  # their paths are compared, though with no tool they would drag
-        interpreter.tools.mind = lambda command, modes: None
     for line in read_job(folder / "job.nc"):
         index = line.number - 1
         effect, where = (

@@ -49,19 +49,19 @@ class Paper:
             if self.has_height(modes.limb, modes) if has_pen else self._is_on_sheet(modes):
                 mend = "run it with elastiq send, or say $PEN=ZDOWN first" if has_pen else NO_TOOL
                 raise Rejected(Code.UNSUPPORTED, f"{_Z_DOWN}; {mend}. {_AS_WRITTEN}")
-        if self._has_tools or not self._travels.drags(command, modes):
-            return None
-        if self._travels.by_codes or (self._is_on_sheet(modes) and self._height_m(modes) < TOUCHING_M):
+        if self._has_tools or not self._travels.drags(command, modes) or not self._is_on_sheet(modes):
+            return None  # with no taught sheet, nothing says that the tip touches anything
+        if self._travels.by_codes or self._height_m(modes) < TOUCHING_M:
             raise _would_drag(self._travels.by_codes)
-        return f"the job travels over the sheet with no Z, and {NO_TOOL}" if self._is_on_sheet(modes) else None
+        return f"the job travels over the sheet with no Z, and {NO_TOOL}"
 
     def _mind_habits(self, modes: Modes, has_pen: bool) -> None:
         habits = self.habits
         if not has_pen:
             self.habits = set()
-            if "ZDOWN" in habits and self.has_height(modes.limb, modes):
+            if "ZDOWN" in habits and self._is_on_sheet(modes):
                 raise Rejected(Code.UNSUPPORTED, f"{_Z_DOWN}, and {NO_TOOL}. {_AS_WRITTEN}")
-            if "FLAT" in habits and ("" in habits or self._is_on_sheet(modes)):
+            if "FLAT" in habits and self._is_on_sheet(modes):
                 raise _would_drag("" in habits)
         elif "ZDOWN" in habits and not (self.downward.fits and self.has_height(modes.limb, modes)):
             self.habits = habits - {"ZDOWN"}
