@@ -17,7 +17,7 @@ QUIET_TICKS = 15
 
 # What a pointer can reach, but for the browser's own file dialog, and the slow search for the area in reach.
 _PLACES = """() => [...document.querySelectorAll("button:enabled, input:enabled, .track, .pad, .grip circle")]
-    .filter((each) => !each.matches("#stop, #open, [data-do=reach]")).flatMap((each) => {
+    .filter((each) => !each.matches("#stop, #open, [data-do=reach], [aria-disabled=true]")).flatMap((each) => {
         const { x, y, width, height } = each.getBoundingClientRect(), at = [x + width / 2, y + height / 2];
         const kind = each.matches(".number") ? "type" : each.matches("button, input") ? "click" : "drag";
         const weight = each.closest("#power") && !each.matches(".go, .warn") ? 1 : 4;
@@ -30,15 +30,15 @@ def rows_of(trace):
 
 
 def act(user, chance, is_last):
-    """Returns whether the pointer is still down. The last act is one that moves, and is left half done."""
+    """Returns whether the pointer is still down. The last act is a drag, if there is one to make."""
     places = user.tab.evaluate(_PLACES)
-    places = [place for place in places if is_last and place["kind"] != "click"] or places
+    places = [place for place in places if is_last and place["kind"] == "drag"] or places
     if not places:  # a question that takes no answer yet
         return False
     (place,) = chance.choices(places, [place["weight"] for place in places])
     if place["kind"] == "drag":
         user.down(place["at"])
-        user.slide([chance.uniform(-60, 60), chance.uniform(-40, 40)])
+        user.slide(np.array([chance.uniform(-60, 60), chance.uniform(-40, 40)]) / (4 if is_last else 1))
         if not is_last:
             user.up()
         return is_last
@@ -77,19 +77,19 @@ def run(user, rig, seed):
         user.press(f"Go to {list(robot.poses)[1]}")
         for count in range(1, ACTS + 1):
             is_down = act(user, chance, count == ACTS)
-        if is_down or chance.random() < 0.5:
-            user.tab.keyboard.press("Escape")
-        else:
-            user.press("Stop (Esc)")
+        if is_down and chance.random() < 0.3:
+            user.up()
+            is_down = False
+        user.tab.keyboard.press("Escape") if is_down else user.press("Stop (Esc)")
         user.catch_up()
         stopped, may_step = len(rows_of(rig.trace)), user.robot.status().velocity is not None
         if is_down:
-            user.slide([20, -20])
+            user.slide([8, -4])
         resting = at_rest(user.robot)
         user.robot.unlock()  # so that it is not the alarm that keeps it still
         rig.page.driver.poll()
         if is_down:
-            user.slide([20, -20])
+            user.slide([-16, 10])
             user.up()
         user.tab.keyboard.press("Tab")  # out of any box
         assert stays_still(user, rig.page).joints == resting.joints
