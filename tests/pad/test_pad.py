@@ -157,7 +157,7 @@ def test_a_stop_from_elsewhere_is_not_undone_by_a_held_stick_or_by_the_rest_of_a
     play.wait(0.1, lefty=0)
     play.press("back", then_s=0.5).robot.controller.emergency_stop()
     play.wait(3.0)
-    play.assert_stopped()
+    assert not play.moves() and play.status().at_rest and play.status().enabled  # halfway to park, not in a walk
     assert play.said[-1] == "Alarm: emergency stop. Start clears it."
 
 
@@ -203,7 +203,7 @@ def test_a_key_drives_it_only_while_it_repeats(player):
         play.wait(PERIOD_S)
     assert play.status().odometry[0] > 0.05
     play.wait(3.0)
-    play.assert_stopped()
+    assert not play.moves() and play.status().at_rest and play.status().enabled  # halfway to park, not in a walk
     keys.append("q")
     with pytest.raises(EOFError):
         play.wait(PERIOD_S)

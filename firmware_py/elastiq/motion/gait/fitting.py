@@ -20,9 +20,9 @@ from elastiq.robot.schema import GaitTable
 
 GRAVITY_M_S2 = 9.81
 # Lengths are in legs: the distance from hip to foot when standing.
-LIFT_LEGS, TROT_LIFT_LEGS, STRIDE_LEGS = 0.16, 0.09, 0.6
+LIFT_LEGS, TROT_LIFT_LEGS, STRIDE_LEGS = 0.16, 0.075, 0.6
 # Times are in units of sqrt(height / g), in which a body that is off balance falls e times further.
-SHORTEST_SWING, LONGEST_TROT_SWING, DOWN, CALM_TROT_DOWN = 1.5, 2.0, 0.5, 1.0
+SHORTEST_SWING, LONGEST_TROT_SWING, DOWN, CALM_TROT_DOWN = 1.5, 2.0, 0.5, 1.4
 TROT_SURGE = 0.05
 LONGEST_SWING_S = 8.0
 SWING_GROWTH = 1.12
