@@ -151,6 +151,11 @@ class User:
     def up(self):
         self._touch("touchEnd") if self.touches else self.tab.mouse.up()
 
+    def tap_with_another_finger(self, point):
+        first, second = ({"x": x, "y": y, "id": i} for i, (x, y) in enumerate([self._at, point]))
+        for kind, points in ("touchStart", [first, second]), ("touchEnd", [second]):
+            self._devtools.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+
     def _touch(self, kind):
         points = [] if kind == "touchEnd" else [{"x": self._at[0], "y": self._at[1]}]
         self._devtools.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})

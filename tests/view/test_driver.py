@@ -1,11 +1,12 @@
 """The page's hold on the robot, against a client that records what it is asked and can be made to wait."""
 
 import threading
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
-from elastiq.client import RobotLocked, TargetRefused
+from elastiq.client import RobotLocked, RobotStopped, TargetRefused
 from elastiq.view import driver as driver_module
 from elastiq.view.driver import Aim, Driver
 from elastiq.view.progress import Run
@@ -163,3 +164,27 @@ def test_a_job_shuts_out_dragging_and_is_held_when_the_last_page_closes(driver, 
     assert "hold" not in driver.client.names()
     driver.page_closed(2, was_last=True)
     assert "hold" in driver.client.names()
+
+
+@pytest.mark.parametrize("end", ["own stop", {"stops": 1}, {"alarm": "a fault"}])
+def test_a_job_cut_short_keeps_the_line_that_the_robot_was_on(driver, monkeypatch, end):
+    def report(**changes):
+        driver.client.report = SimpleNamespace(**vars(READY) | {"override_percent": 100} | changes)
+        driver.poll()
+
+    def send_job(client, path, after_line):
+        for number in 1, 2, 3:
+            after_line(SimpleNamespace(number=number, text="G1"), [])
+        report(segments_queued=3)
+        run.progress()
+        if end == "own stop":
+            driver.stop()
+        report(segments_queued=0, **{} if end == "own stop" else end)
+        run.progress()  # the page looks once more before the sender hears
+        raise RobotStopped("stopped")
+
+    monkeypatch.setattr("elastiq.view.progress.send_job", send_job)
+    rehearsal = SimpleNamespace(outcome=SimpleNamespace(duration_s=9.0), segments_by_line={1: 1, 2: 1, 3: 1})
+    run = Run(driver, "job", Path("job.gcode"), rehearsal, 100)
+    run.send(driver.client)
+    assert " at line 1." in run.progress()["text"]

@@ -127,12 +127,34 @@ def test_a_second_click_undoes_nothing_and_enable_is_reached_after_a_release(vis
     turn_base(user)
     user.type("elbow (°)", 70)
     wait_until(lambda: degrees(user.robot, "elbow") < 84.4)
+    assert not user.shown("ghost")
     user.press("Release here", "Release the servos", "Clear alarm", "Enable")
     user.sees("released away from its park pose")
+    ghost = wait_until(lambda: user.shown("ghost"))
     user.press("Cancel")
     assert not stays_still(user, arm.page).enabled
     user.press("Enable", "It is at park: enable")
     user.state_is("Ready")
+    wait_until(lambda: ghost == [solid for solid in user.shown("solids") if solid["paint"] != "shell"])
+    assert not user.shown("ghost")
+
+
+def test_a_refused_number_stays_explained_and_a_second_finger_works_hold(visit, arm):
+    user = visit(arm, PHONE)
+    user.enable()
+    turn_base(user)
+    user.type("wrist (°)", "8o")
+    user.robot.stop()
+    user.state_is("Stopped")
+    user.sees("wrist takes a number", "#message")
+    user.press("Clear alarm")
+    user.state_is("Ready")
+    expect(user.tab.locator("#message")).to_be_empty()
+    user.down(user.middle(user.slider("base (°)")))
+    user.slide([40, 0])
+    user.state_is("Moving")
+    user.tap_with_another_finger(user.middle(user.button("Hold")))
+    user.state_is("On hold")
 
 
 def test_a_job_is_checked_and_drawn_from_the_live_pose_and_offsets(visit, arm):

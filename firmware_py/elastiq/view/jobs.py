@@ -109,12 +109,12 @@ class Jobs:
             self._drawn = check, self._plan(check.rehearsal) if check and check.rehearsal else {}
         verdict = "Open G-code or an animation to see its path. Nothing moves until you press Run job."
         if job is not None:
-            waits = f"Checking {job.name}..." if driver.status.at_rest else f"{job.name} is checked once it is still."
-            verdict = check.verdict if check else waits
+            later = f"{job.name} is checked once the robot is still."
+            verdict = check.verdict if check else f"Checking {job.name}..." if driver.status.at_rest else later
         rehearsal, ghost = check and check.rehearsal, []
         if rehearsal and self._preview_s:
             row = int(np.searchsorted(rehearsal.times_s, self._preview_s, side="right")) - 1
-            ghost = [solid for solid in self._scene.solids(rehearsal.q[max(row, 0)]) if solid["paint"] != "shell"]
+            ghost = self._scene.ghost(rehearsal.q[max(row, 0)])
         section = {
             "verdict": verdict,
             "failed": bool(check and not check.passed),

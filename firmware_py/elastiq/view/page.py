@@ -31,6 +31,7 @@ from elastiq.view.teaching import Teaching
 MOVING_INTERVAL_S, RESTING_INTERVAL_S = 0.04, 0.1
 SILENCE_S = 2.0  # after which a tab and the view each take the other for gone
 UPLOAD_S = 300.0
+AT_PARK_RAD = 0.01  # any nearer, a ghost at park would only blur the robot
 
 
 class Page:
@@ -47,6 +48,7 @@ class Page:
         self._cell_m = min((0.01, 0.02, 0.05, 0.1, 0.2, 0.5), key=lambda cell_m: abs(cell_m - self.scene.size_m / 8))
         self._shown: dict[str, object] = {}
         self._solids = functools.lru_cache(1)(lambda *joints: self.scene.solids(np.array(joints)))
+        self._park_ghost = self.scene.ghost(robot.park)
         self._requests = self._request_table()
         self.refresh()
         self.tabs.show({"robot": self._describe(silence_s)})
@@ -149,7 +151,7 @@ class Page:
 
     def refresh(self) -> None:
         driver, world, status, run = self.driver, self._world, self.driver.status, self.jobs.run
-        solids = self._solids(*status.joints.values())
+        solids, park = self._solids(*status.joints.values()), self._robot.park
         world.follow(status, solids, self._cell_m)
         sections = self.jobs.sections() | {
             "state": words.headline(driver, run.pause if run else "")._asdict()
@@ -163,6 +165,8 @@ class Page:
             "teaching": self._teaching.section(),
             "reach": self._reach.section,
         }
+        if not (status.enabled or sections["ghost"] or np.allclose([*status.joints.values()], park, atol=AT_PARK_RAD)):
+            sections["ghost"] = self._park_ghost  # where Enable will ask for it to be put
         self.tabs.show({key: new for key, new in sections.items() if new is not self._shown.get(key)})
         self._shown = sections
 

@@ -23,7 +23,7 @@ class Run:
     def __init__(self, driver: Driver, name: str, path: Path, rehearsal: Rehearsal, override_percent: int) -> None:
         self._driver, self._name, self._path, self._rehearsal = driver, name, path, rehearsal
         self._override_percent = override_percent
-        self._stops = driver.stops
+        self._stops, self._service_stops = driver.stops, driver.status.stops
         self._sent: deque[JobLine] = deque(maxlen=REMEMBERED_LINES)
         self._line: JobLine | None = None
         self._done_s, self._counted_at = 0.0, time.monotonic()
@@ -65,11 +65,17 @@ class Run:
             return {"text": self._outcome, "share": share, "failed": self._failed}
         if not self._driver.is_held:
             self._done_s += (now - self._counted_at) * status.override_percent / self._override_percent
-        self._counted_at, self._line = now, self._running_line(status)
+        self._counted_at = now
+        if not self._is_cut_short(status):  # a dropped queue would read as one that has run to its end
+            self._line = self._running_line(status)
         left_s = (duration_s - self._done_s) * self._override_percent / status.override_percent
         where = f"Line {self._line.number} ({printable_line(self._line.text)})" if self._line else "Running"
         text = f"{where}, about {_duration(left_s)} left." if left_s >= 0.5 else f"{where}."
         return {"text": text, "share": round(min(self._done_s / (duration_s or 1.0), 1.0), 3), "running": True}
+
+    def _is_cut_short(self, status: Status) -> bool:
+        stopped = (self._driver.stops, status.stops) != (self._stops, self._service_stops)
+        return stopped or status.alarm is not None
 
     def _running_line(self, status: Status) -> JobLine | None:
         queued, segments, line = status.segments_queued, self._rehearsal.segments_by_line, None

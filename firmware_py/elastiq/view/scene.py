@@ -62,6 +62,9 @@ class Scene:
         from_root = np.linalg.inv(poses.get(self._base, np.eye(4)))
         return {self._base: np.eye(4)} | {link: from_root @ pose for link, pose in poses.items()}
 
+    def ghost(self, q: Floats) -> list[Solid]:
+        return [solid for solid in self.solids(q) if solid["paint"] != "shell"]
+
     def solids(self, q: Floats) -> list[Solid]:
         poses, gripping = self.link_poses(q), {limb.chain.tip for limb in self._jaws.values()}
         bodies = {body: poses[link] @ within for body, (link, within) in self._bodies.items()}

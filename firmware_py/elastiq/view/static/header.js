@@ -8,19 +8,28 @@ const READING_MS = 500; // a question takes no answer sooner, so that a second c
 function stop() {
   sendStop();
   abandonAll();
-  complain("");
 }
 
-// On the way down, and before the press takes the focus from a half-typed number, which would then be obeyed.
-$("stop").onpointerdown = stop;
-$("stop").addEventListener("click", (event) => event.detail === 0 && stop()); // by the keyboard
+/** On the way down: a second finger makes no click, and the press would have a half-typed number obeyed first. */
+function onPress(button, act) {
+  button.onpointerdown = () => button.disabled || act();
+  button.addEventListener("click", (event) => event.detail === 0 && act()); // by the keyboard
+}
+
+onPress($("stop"), stop);
+onPress($("hold"), () => send({ do: "hold" }));
 addEventListener("keydown", (event) => event.key === "Escape" && stop(), true);
 $("power").addEventListener("pointerdown", abandonAll, true);
 
-/** The page's own refusal, until the state next changes. */
+let complaint = "";
+
+/** The page's own refusal. It stays until the next press or key, whatever the robot does meanwhile. */
 export function complain(text) {
-  $("message").textContent = text;
+  complaint = text;
+  $("message").textContent = text || (shown.state?.message ?? "");
 }
+
+for (const type of ["pointerdown", "keydown"]) addEventListener(type, (event) => event.repeat || complain(""), true);
 
 export function applyNeeds() {
   for (const button of document.querySelectorAll("[data-needs]")) button.disabled = !shown.state.can[button.dataset.needs];
@@ -34,10 +43,10 @@ on("robot", () => {
 });
 
 on("state", () => {
-  const { title, tone, advice, message } = shown.state;
+  const { title, tone, advice } = shown.state;
   Object.assign($("title"), { textContent: title, className: tone });
   $("advice").textContent = advice;
-  complain(message);
+  complain(complaint);
   applyNeeds();
 });
 
