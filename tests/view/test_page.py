@@ -182,8 +182,10 @@ def test_a_job_is_checked_and_drawn_from_the_live_pose_and_offsets(visit, arm):
     user.sees("offset.gcode fails")
     user.robot.send("G10 L2 P1 X270 Z100")
     user.sees("offset.gcode takes")
+    user.robot.send("G10 L2 P1 X900")
+    user.sees("is measured in G54, not from the base", "#verdict")
     user.robot.send("G10 L2 P1 X0 Z0")
-    user.sees("offset.gcode fails")
+    expect(user.tab.locator("#verdict")).to_have_text(re.compile("offset.gcode fails(?!.*G54)"))
 
 
 def test_a_job_shows_its_line_its_time_and_why_it_is_held_or_has_ended(visit, arm):

@@ -163,6 +163,9 @@ class Jobs:
         if bad := outcome.bad_line:
             where = f" at line {bad.number} ({bad.text.strip()[:80]})" if bad.number else ""
             verdict = f"{job.name} fails{where}: {bad.reason}".replace(str(job.path), job.name)
+            if any(any(start.work_offsets.get((limb, 1), ())) for limb, _ in rehearsal.refused_targets):
+                frame = next((name for name, code in self._robot.frames.items() if code == "G54"), "G54")
+                verdict = f"{verdict.rstrip('.')}. A job that names no frame is measured in {frame}, not from the base."
             return Check(number, job, start, rehearsal, verdict)
         path = ", along the purple path" if self._robot.limbs else ""
         verdict = f"{job.name} takes {outcome.duration_s:.1f} s from here{path}."
