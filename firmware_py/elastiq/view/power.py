@@ -17,7 +17,8 @@ def enable(driver: Driver, request: Request, ask: Ask) -> None:
         away = decode_start(client.ask("$START", "START")).away_from_park and not client.status().enabled
         jump = "Each servo will jump to the park pose. Stand clear."
         if away and not (request.agreed and request.name == "park"):
-            warning = f"The robot was released away from its park pose. Put it there by hand, as drawn. {jump}"
+            where = "the purple ghost, if one is drawn"
+            warning = f"The robot was released away from its park pose ({where}). Put it there by hand. {jump}"
             ask(warning, "It is at park: enable", Request("enable", "park", agreed=True))
         elif not (client.info().simulated or request.agreed):
             ask(jump, "Enable the servos", Request("enable", agreed=True))
