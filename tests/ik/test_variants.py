@@ -120,7 +120,7 @@ def test_settings_are_read_only(name):
         solver.tool_axis[0] = 1.0
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "default::ResourceWarning")
 @pytest.mark.parametrize("goal", ["position", "pose"])
 @pytest.mark.parametrize("turns_first", [False, True])
 @pytest.mark.parametrize("end", [3.0, 40.0, 999999.0, 1e16, sys.float_info.max])

@@ -7,6 +7,8 @@ from pathlib import Path
 from elastiq.robot.load import parse_robot
 from elastiq.robot.presets import find_robot_file
 
+IMU = '\n[imu]\nchip = "{}"\nrpy_deg = [180, 0, 90]\n'
+
 
 def _copies(mounts, joints=3):
     """Each mount is a left leg's x, y and yaw, and has a mirror image. Each side has a board."""

@@ -20,7 +20,7 @@ from elastiq.robot.surroundings import skeleton_of
 from tests.service.rig import Rig
 from tests.walking import trials
 from tests.walking.rig import Walker
-from tests.walking.robots import legged
+from tests.walking.robots import IMU, legged
 
 SECONDS = float(os.environ.get("ELASTIQ_WALK_S", 30))
 WHOLE = "ELASTIQ_WALK_S" in os.environ
@@ -92,7 +92,7 @@ def test_without_a_sensor_it_leans_with_the_slope():
 
 
 def walking_with_a_sensor():
-    walker = Walker("spotmicro", trials.IMU.format("mpu6050"), Conditions()).standing()
+    walker = Walker("spotmicro", IMU.format("mpu6050"), Conditions()).standing()
     walker.walk(1.0, 0.1)
     walker.client.walk(0.1)
     return walker
@@ -122,7 +122,7 @@ def test_a_sensor_that_fails_stops_the_gait(mishap):
 def test_each_driver_reads_what_its_chip_feels(chip, monkeypatch):
     monkeypatch.setattr("adafruit_mpu6050.sleep", lambda _: None)
     monkeypatch.setattr("adafruit_lsm6ds.sleep", lambda _: None)
-    buses, settings = EmulatedBuses(), legged("spotmicro", trials.IMU.format(chip)).imu
+    buses, settings = EmulatedBuses(), legged("spotmicro", IMU.format(chip)).imu
     with pytest.raises(ElastiqError, match="no answer"):
         Imu(settings, buses)
     sensor = buses.bus(1).sensors[DRIVERS[chip][2]] = emulate_imu(chip)
@@ -131,7 +131,7 @@ def test_each_driver_reads_what_its_chip_feels(chip, monkeypatch):
 
 
 def test_a_jolt_as_a_walk_begins_is_not_taken_for_a_slope():
-    walker = Walker("hexapod", trials.IMU.format("mpu6050"), Conditions()).standing()
+    walker = Walker("hexapod", IMU.format("mpu6050"), Conditions()).standing()
     walker.wait(1.0)
     walker.world.data.qvel[0] = 0.05  # as when it still rocks from the move before
     walker.tick()

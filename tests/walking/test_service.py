@@ -9,8 +9,7 @@ import pytest
 from elastiq import Client
 from elastiq.client import CommandRefused, LinkLost
 from tests.service.processes import PATIENCE_S, Served, elastiq
-from tests.walking import trials
-from tests.walking.robots import FILES, legged
+from tests.walking.robots import FILES, IMU, legged
 
 
 def walk_until(robot, done):
@@ -26,7 +25,7 @@ def walk_until(robot, done):
 
 def test_the_pulses_carry_the_model_along_and_it_feeds_the_sensor(tmp_path):
     pytest.importorskip("mujoco")
-    (path := tmp_path / "dog.toml").write_text(FILES["spotmicro"] + trials.IMU.format("mpu6050"))
+    (path := tmp_path / "dog.toml").write_text(FILES["spotmicro"] + IMU.format("mpu6050"))
     with Served(tmp_path, "--physics", robot=path) as service, Client(service.socket, timeout=PATIENCE_S) as robot:
         robot.enable()
         walk_until(robot, lambda: robot.status().odometry[0] > 0.1)
@@ -63,7 +62,7 @@ def test_if_the_planner_dies_the_loop_puts_every_foot_down(tmp_path):
 
 def test_the_body_levels_on_a_sloping_floor(tmp_path):
     pytest.importorskip("mujoco")
-    (path := tmp_path / "bug.toml").write_text(FILES["hexapod"] + trials.IMU.format("mpu6050"))
+    (path := tmp_path / "bug.toml").write_text(FILES["hexapod"] + IMU.format("mpu6050"))
     served = Served(tmp_path, "--physics", "--slope", "8", robot=path)
     with served as service, Client(service.socket, timeout=PATIENCE_S) as robot:
         robot.enable()

@@ -11,11 +11,10 @@ from elastiq.motion.trajectory import BODY_COLUMNS
 from elastiq.physics.model import Conditions
 from elastiq.robot.masses import Masses
 from tests.walking.rig import Walker
-from tests.walking.robots import legged
+from tests.walking.robots import IMU, legged
 
 FALLEN_DEG = 25
 SPOTMICRO_LENGTH_M = 0.186  # from hip to hip
-IMU = '\n[imu]\nchip = "{}"\nrpy_deg = [180, 0, 90]\n'
 
 
 class Watch:

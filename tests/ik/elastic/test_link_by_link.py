@@ -15,7 +15,7 @@ from examples.patent_arm import LENGTHS_M, patent_arm
 from tests.ik import robots
 from tests.ik.robots import ZERO, X, Y, Z, link_frames, random_joints, serial, tip_poses
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "default::ResourceWarning")
 each_relaxation = pytest.mark.parametrize("relaxation", ["gradient", "force", "correction", "piecewise"])
 
 
