@@ -1,8 +1,10 @@
 """MuJoCo as the judge of what touches. The model is built from the manual's account, with none of the scene's code."""
 
+import dataclasses
 import itertools
 import math
 
+import msgspec
 import mujoco
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -100,7 +102,11 @@ def legal_joints(robot, rng):
 
 
 def campaign(robot, has_floor, commands, planner=None):
-    """Seeded commands of every kind, with each tick judged. Returns the counts."""
+    """Seeded commands of every kind, with each tick judged. Returns the counts.
+
+    A legged robot is on a stand, as it is in the judge's model: on a floor, most random poses would tip it over.
+    """
+    robot = dataclasses.replace(robot, safety=msgspec.structs.replace(robot.safety, on_stand=True))
     judge, rng = Judge(robot, has_floor), np.random.default_rng(16)
     controller = VirtualController(robot, planner, point=np.concatenate([robot.park, [0, 0, 0, 1, 0, 0, 0]]))
     counts = dict.fromkeys(("accepted", "blocked", "ticks", "colliding", "clear_poses", "clear_poses_accepted"), 0)
