@@ -13,7 +13,6 @@ from geometry_msgs.msg import PointStamped, PoseStamped
 from rclpy.action import ActionServer, CancelResponse
 from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.duration import Duration
-from rclpy.qos import qos_profile_sensor_data
 from rclpy.time import Time
 from trajectory_msgs.msg import JointTrajectory
 
@@ -25,6 +24,7 @@ from elastiq.robot.model import Limb
 from elastiq.ros.driver import Driver, Failed, Trajectory
 
 STREAMED_S = 0.25  # a trajectory this short is one of a stream, as MoveIt Servo sends them
+QUEUE = 1  # reliable, since a command may be sent only once
 
 
 def controller_name(part: str) -> str:
@@ -44,7 +44,7 @@ class JointController:
             cancel_callback=lambda _: CancelResponse.ACCEPT,
             callback_group=ReentrantCallbackGroup(),
         )
-        node.create_subscription(JointTrajectory, f"{self._name}/joint_trajectory", self._take, qos_profile_sensor_data)
+        node.create_subscription(JointTrajectory, f"{self._name}/joint_trajectory", self._take, QUEUE)
 
     def _read(self, message: Any, lateness_allowed_s: float = math.inf) -> Trajectory:
         stamp_ns = Time.from_msg(message.header.stamp).nanoseconds
@@ -117,8 +117,8 @@ class LimbController(JointController):
     def __init__(self, node: Any, client: Client, driver: Driver, limb: Limb) -> None:
         super().__init__(node, client, driver, limb.name, limb.chain.joint_names)
         self._limb = limb
-        node.create_subscription(PointStamped, f"{self._name}/target_point", self._take_point, qos_profile_sensor_data)
-        node.create_subscription(PoseStamped, f"{self._name}/target_pose", self._take_pose, qos_profile_sensor_data)
+        node.create_subscription(PointStamped, f"{self._name}/target_point", self._take_point, QUEUE)
+        node.create_subscription(PoseStamped, f"{self._name}/target_pose", self._take_pose, QUEUE)
 
     def _take_point(self, message: Any) -> None:
         self._head_for(message.header, message.point, ())

@@ -81,7 +81,7 @@ class Driver:
         self._newest: tuple[str, threading.Event] | None = None  # a trajectory's controller, and the word to give up
         self._live: _Live | None = None
         self._last_joints: dict[str, float] = {}
-        self._stopped = False
+        self._moved_at, self._stopped = 0.0, False
 
     def enable(self) -> None:
         self._live = None
@@ -126,10 +126,12 @@ class Driver:
         """Call it every period."""
         if (live := self._live) is None or not self._turn.acquire(blocking=False):
             return
-        age_s = time.monotonic() - live.since
+        now = time.monotonic()
+        if status.joints != self._last_joints:
+            self._last_joints, self._moved_at = status.joints, now
+        arrived = live.lasts_s == math.inf and now > max(live.since, self._moved_at) + SETTLING_S
+        ended = self._stopped or arrived or now > live.since + live.lasts_s
         try:
-            arrived = live.lasts_s == math.inf and age_s > SETTLING_S and status.joints == self._last_joints
-            self._last_joints, ended = status.joints, self._stopped or arrived or age_s > live.lasts_s
             if not ended:
                 live.send()
         except REFUSALS as refusal:
