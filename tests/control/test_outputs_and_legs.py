@@ -1,11 +1,13 @@
-"""What stops, stalls and polls do to outputs, inputs and feet."""
+"""What stops, stalls and polls do to outputs, inputs, the battery and feet."""
+
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from elastiq.control.inputs import Inputs
-from elastiq.motion.moves import Target
-from tests.control.bench import idle, to, while_planning
+from elastiq.motion.moves import Refusal, Target
+from tests.control.bench import idle, refused, to, while_planning
 from tests.service.wire import Bench, _planned
 
 LAMP = "[outputs.lamp]\ngpio = 22"
@@ -43,6 +45,51 @@ def test_inputs_are_read():
     levels["start"] = True
     bench.tick(3)
     assert controller.inputs.rises["start"] == 1
+
+
+@pytest.mark.parametrize(("safe", "answer"), [("keep", "error:9"), ("off", "ok")])
+def test_after_a_stop_m5_is_refused_only_if_it_would_leave_a_tool_on(safe, answer):
+    bench, controller = idle(f'[tools.magnet]\ngpio = 22\nsafe = "{safe}"')
+    (host := bench.connect()).do("M3")
+    controller.emergency_stop()
+    bench.tick(2)
+    assert host.acks("G90", "M5") == ["ok", answer]
+
+
+def test_segments_are_counted_as_they_are_posted():
+    _, controller = idle()
+    controller.submit(to(90))
+    assert controller.loop.segments_posted == 1
+
+
+def with_a_flat_battery():
+    gauge = SimpleNamespace(due_at=0.0, millivolts=lambda now=0.0: 8000)
+    bench, controller = idle('[battery]\nchip = "ina219"\naddress = 0x44\nlow_v = 6.6\ndip_s = 0.5', gauge=gauge)
+    controller.submit(to(10))
+    bench.settle()
+    gauge.millivolts = lambda now: 6000
+    bench.tick_loop()
+    return bench, controller
+
+
+def test_a_flat_battery_parks_the_robot_and_keeps_it_locked():
+    bench, controller = with_a_flat_battery()
+    bench.tick(90)
+    assert controller.is_parked and not controller.is_enabled
+    with refused(Refusal.LOCKED, "battery"):
+        controller.unlock()
+
+
+@pytest.mark.parametrize("busy", ["planning", "winding down"])
+def test_a_flat_battery_plans_nothing_while_something_else_does(busy):
+    bench, controller = with_a_flat_battery()
+    if busy == "planning":
+        while_planning(controller, lambda: bench.tick(40))
+        controller.aside(int)
+    else:
+        controller.wind_down()
+        bench.tick(40)
+    assert controller.alarm is not None and bench.joints[0] == 10
 
 
 def standing():

@@ -109,8 +109,8 @@ class Machine:
             self._switch()
         if self._changed:
             self._publish()
-        if self._gauge is not None and now >= self._gauge.due_at and self.state is not State.FAULT:
-            self.mailbox.words[words.BATTERY_MV] = self._gauge.millivolts(now)
+        if self._gauge is not None:
+            self._read_battery(self._gauge)
 
     def run_ahead(self, most_ticks: int) -> Floats:
         """For a virtual clock with no boards: take the mail, and run the queue. Returns a point for each tick."""
@@ -168,6 +168,10 @@ class Machine:
             if self.trajectory.span[1] > tail:
                 self._move_ends.append((self.trajectory.span[1], *self._tally))
             self._wait_s = PARK_SETTLE_S  # counts down only once parked
+
+    def _read_battery(self, gauge: Gauge) -> None:
+        if self._now >= gauge.due_at and self.state is not State.FAULT:
+            self.mailbox.words[words.BATTERY_MV] = gauge.millivolts(self._now)
 
     def _switch(self) -> None:
         if fault := self.switches.update(self._faults, self.mailbox.words[words.HEARTBEAT]):
