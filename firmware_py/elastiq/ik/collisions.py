@@ -14,6 +14,7 @@ from elastiq.collision.sweep import CLEAR, Model, Sides, Watch
 from elastiq.errors import InputError
 from elastiq.ik.clearance import Survey, clearance_rows, first_overlap, place
 from elastiq.ik.elastic.model import Problem
+from elastiq.ik.polynomial.sampling import additive_recurrence
 from elastiq.ik.problem import sample_joints
 from elastiq.kinematics.chain import Chain
 from elastiq.native import dtype_of
@@ -49,7 +50,8 @@ class Collisions:
             [skeleton.levers_m(end, 0) for part in own for end in (part.start, part.end)] or [[0.0]], axis=0
         )
         self._levers_m = self._lever_rows(chain.levers_m)
-        linked, poses = problem.replace(links=[part.core for part in parts]), sample_joints(problem, _SURVEY_POSES)
+        linked = problem.replace(links=[part.core for part in parts])
+        poses = sample_joints(problem, _SURVEY_POSES, additive_recurrence)
         # A link that never moves is left out: no motion could mend its contacts.
         moving = [i for i, part in enumerate(parts) if skeleton.moves(part.start) or skeleton.moves(part.end)]
         pairs = _with_each_other(linked, poses, skeleton, parts) if self_collision else []

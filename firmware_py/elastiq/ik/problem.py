@@ -1,7 +1,7 @@
 """Packing a chain, its goal and its limits into the `Problem` that kernels read."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -141,11 +141,13 @@ def _joint_range(chain: Chain, j: int, lower: float, upper: float, repeats: bool
     return lower, upper, math.tau - span if repeats else math.inf, middle, span, float(not is_long_rail)
 
 
-def sample_joints(problem: Problem, count: int) -> Floats:
+def sample_joints(
+    problem: Problem, count: int, spread: Callable[[Floats, Floats, int], Floats] = latin_hypercube
+) -> Floats:
     """Joint values spread over the ranges, of one turn at most, and as far as possible within the limits on sums."""
     joints, sums = np.asarray(problem.joints), np.asarray(problem.sums)
     lower = joints["middle"] - joints["span"] / 2.0
-    q = latin_hypercube(lower, lower + joints["span"], count * (4 if len(sums) else 1))
+    q = spread(lower, lower + joints["span"], count * (4 if len(sums) else 1))
     values = q @ sums["weights"][:, : len(joints)].T
     excess = np.maximum(np.maximum(sums["lower"] - values, values - sums["upper"]), 0.0).sum(axis=1)
     return q[np.argsort(excess, kind="stable")[:count]]

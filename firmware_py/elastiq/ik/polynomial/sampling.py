@@ -1,4 +1,4 @@
-"""Latin hypercube samples of joint space."""
+"""Samples of joint space."""
 
 import numpy as np
 
@@ -14,3 +14,15 @@ def latin_hypercube(lower: Floats, upper: Floats, count: int, seed: int = 0) -> 
     random = numpy.random.default_rng(seed)
     intervals = np.column_stack([random.permutation(count) for _ in lower])
     return lower + (upper - lower) * (intervals + random.random(intervals.shape)) / count
+
+
+def additive_recurrence(lower: Floats, upper: Floats, count: int) -> Floats:
+    """Evenly spread rows, with no random numbers: importing NumPy's would add a tenth to the service's start.
+
+    Row n is frac(n / g^k) in column k, where g^(d + 1) = g + 1 in d dimensions, as the golden ratio's is in one.
+    """
+    root = 2.0
+    for _ in range(40):
+        root = (1.0 + root) ** (1.0 / (len(lower) + 1))
+    steps = root ** -np.arange(1.0, len(lower) + 1)
+    return lower + (upper - lower) * ((0.5 + np.outer(np.arange(1, count + 1), steps)) % 1.0)
