@@ -21,8 +21,8 @@ DIAGONAL_SHARE = 0.12  # of the distance between two feet: how far off their lin
 NEAR_FLOOR_SHARE = 0.15  # likewise: with no foot higher, it stands at the tilt that it was given, even a steep one
 STEEPEST_COSINE = math.cos(math.radians(50.0))
 # These three are fitted to where quadrupeds tip in MuJoCo.
-SAG = 0.07  # loaded legs give, which carries the centre this much further from the middle of the feet
-CAPTURE_SHARE = 0.75  # of v sqrt(h / g), the distance that a moving centre runs on; a stop is not instant
+SAG = 0.125  # loaded legs give, which carries the centre this much further from the middle of the feet
+CAPTURE_SHARE = 0.6  # of v sqrt(h / g), the distance that a moving centre runs on; a stop is not instant
 MOST_RUN_ON = 0.35  # of the way that it has come, since a short move never reaches its feed
 SAMPLE_RAD = 0.02
 MAX_PIVOTS = 24
