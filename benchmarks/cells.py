@@ -20,3 +20,7 @@ def machine(saved):
     about = saved["machine"]
     versions = ", ".join(f"{name} {version}" for name, version in about["versions"].items())
     return f"\nOn {about['board']}, {about['cores']} cores, {about['system']}; {versions}.\n"
+
+
+def share(part, whole, least):
+    return judged(f"{part:,} of {whole:,}", part >= least * whole)
