@@ -9,7 +9,7 @@ from types import TracebackType
 from typing import Literal, Self
 
 from elastiq.client.connection import Connection
-from elastiq.client.errors import LinkLost, RobotStopped, WaitTimeout
+from elastiq.client.errors import RobotStopped, WaitTimeout
 from elastiq.client.keys import keys_of
 from elastiq.client.transport import DEFAULT_ADDRESS, open_transport
 from elastiq.errors import InputError
@@ -24,8 +24,8 @@ from elastiq.gcode.reports import (
     GaitInfo,
     RobotInfo,
     Status,
+    decode_gait,
     decode_info,
-    split_report,
 )
 from elastiq.gcode.text import code_of, escape_name, index_of_name
 
@@ -210,10 +210,7 @@ class Client:
 
     def ask(self, question: str, tag: str) -> Fields:
         """The fields of the report that answers a `$` question."""
-        reports = dict(filter(None, map(split_report, self._connection.command(question))))
-        if tag not in reports:
-            raise LinkLost("the service's answer was damaged. Check the cable, and try again.")
-        return reports[tag]
+        return self._connection.ask(question, tag)
 
     def walk(self, forward: float = 0.0, left: float = 0.0, turn: float = 0.0, body: Point | None = None) -> None:
         """At these m/s and rad/s, or at as much of them as the robot can make; `status` tells how much.
@@ -229,7 +226,7 @@ class Client:
         """Change to this gait, even in mid-walk. Returns the one in use, the others, and its top speeds."""
         if name is not None:
             self._command(f"$GAIT={escape_name(name)}")
-        return self._connection.gait()
+        return decode_gait(self.ask("$GAIT", "GAIT"))
 
     def send(self, line: str) -> list[str]:
         """Run one line of the protocol, in its own units, and return the lines of its answer."""

@@ -17,9 +17,7 @@ from elastiq.gcode.numbering import frame, with_crc
 from elastiq.gcode.reports import (
     CONFIRMED,
     Fields,
-    GaitInfo,
     Status,
-    decode_gait,
     decode_info,
     decode_status,
     split_report,
@@ -106,12 +104,12 @@ class Connection:
         self._stops_heard: tuple[int, ...] = status.stops_heard
         return status
 
-    def gait(self) -> GaitInfo:
+    def ask(self, question: str, tag: str) -> Fields:
         for _ in range(MAX_SENDS):  # the report may be damaged, though the acknowledgement is not
-            self._reports.pop("GAIT", None)
-            self.command("$GAIT")
-            if fields := self._reports.get("GAIT"):
-                return decode_gait(fields)
+            self._reports.pop(tag, None)
+            self.command(question)
+            if fields := self._reports.get(tag):
+                return fields
         raise LinkLost(f"{self._name}: a reply was damaged {MAX_SENDS} times running. Check the cable.")
 
     def command(self, code: str) -> list[str]:
