@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from elastiq.gcode.numbering import frame
+from elastiq.motion.planner import Planner
 from tests.service.rig import desk_tips, write_desk
 from tests.service.wire import GANTRY, Bench
 
@@ -88,7 +89,7 @@ def test_letting_go_stops_it_on_the_way(bench, host):
 
 
 def test_letting_go_during_the_search_moves_nothing_and_is_no_error(bench, host, monkeypatch):
-    plan, calls = bench.controller.planner.plan_quickly, []
+    plan, calls = Planner.plan_quickly, []
 
     def let_go_once(*arguments):
         calls.append(arguments)
@@ -96,7 +97,7 @@ def test_letting_go_during_the_search_moves_nothing_and_is_no_error(bench, host,
             host.write(b"\x85")
         return plan(*arguments)
 
-    monkeypatch.setattr(bench.controller.planner, "plan_quickly", let_go_once)
+    monkeypatch.setattr(Planner, "plan_quickly", let_go_once)
     assert host.ask("$J=G21G91 X10000 F3000") == ["ok"] and len(calls) > 3
     assert not bench.settle().any()
 

@@ -235,6 +235,11 @@ class Solver:
             )
         return solved
 
+    def seems_unreachable(self, target: Floats, start: Floats) -> bool:
+        """Whether the starts that usually suffice all fail. Being sure, as `solve` is, can take milliseconds."""
+        cold, warm = self._prepared().solve_cold, self._solve_warm
+        return cold is not no_shortcut and warm(target, start) is None and cold(target) is None
+
     def explain(self, pose: Floats, start: Floats) -> str:
         """Why `track` could not get from `start` to `pose`."""
         pose, start, method = as_floats(pose, "pose"), start_row(self.chain, start), self._prepared()

@@ -87,7 +87,7 @@ class Aimer:
         slid = self._slider.slide(whole, asked, start) if was_sliding else None
         if slid is None or not self._slider.leaves_no_hope(whole, slid.end):
             try:
-                return self._planner.plan_quickly(Line(targets, self._step_m), start), targets, False
+                return self._planner.hasty.plan_quickly(Line(targets, self._step_m), start), targets, False
             except Refused as refusal:
                 if refusal.kind is not Refusal.TARGET:
                     raise

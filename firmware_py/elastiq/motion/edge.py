@@ -29,10 +29,10 @@ def plan_to_edge(planner: Planner, line: Line, start: Waypoint) -> Edge:
         turn_deg = max(turn_deg, math.degrees(math.dist(filled(rpy, origins[limb]), origins[limb])) if rpy else 0.0)
     length_m = max(length_m, turn_deg / 1000)
 
-    def attempt(distance_m: float) -> Plan | Refused:
+    def attempt(distance_m: float, by: Planner = planner) -> Plan | Refused:
         part = line if distance_m == length_m else _start_of(line, start, origins, distance_m / length_m)
         try:
-            return planner.plan_jog(part, start)
+            return by.plan_jog(part, start)
         except Refused as refusal:
             if refusal.kind is not Refusal.TARGET:
                 raise
@@ -46,10 +46,9 @@ def plan_to_edge(planner: Planner, line: Line, start: Waypoint) -> Edge:
         raise least
     while bad_m - good_m > RESOLUTION_M:
         middle_m = (good_m + bad_m) / 2
-        if isinstance(result := attempt(middle_m), Plan):
-            good_m = middle_m
-        else:
-            bad_m, cause = middle_m, result
+        good_m, bad_m = (middle_m, bad_m) if isinstance(attempt(middle_m, planner.hasty), Plan) else (good_m, middle_m)
+    if isinstance(at_the_edge := attempt(bad_m), Refused):
+        cause = at_the_edge
     return Edge(
         planner.plan_quickly(_start_of(line, start, origins, (good_m - MARGIN_M) / length_m), start), str(cause)
     )

@@ -1,5 +1,6 @@
 """From a move to a path that has been checked from end to end. Planning changes nothing: it returns or refuses."""
 
+import copy
 import functools
 import math
 from collections.abc import Mapping, Sequence
@@ -84,6 +85,19 @@ class Planner:
         return (
             Stance(self._robot, [walker.solver.tracker for walker in self.walkers]) if can_walk(self._robot) else None
         )
+
+    @functools.cached_property
+    def hasty(self) -> "Planner":
+        """This planner, for callers that expect refusals and show none: a slide, a bisection, a survey of the reach.
+
+        What it accepts has passed every check. It refuses with no long search and no diagnosis, so its reasons are
+        bare, and now and then it gives up on a target that only a long search would find.
+        """
+        twin = copy.copy(self)
+        twin.walkers = Walkers(walker._replace(hasty=True) for walker in self.walkers)
+        twin._walk = twin._quick_walk = functools.partial(walk_from_any_pose, twin.walkers)
+        twin.turners = {index: Turner(self._robot, twin.walkers[index]) for index in self.turners}
+        return twin
 
     def _walker(self, limb: Limb) -> Walker:
         chord_tolerance_m = CHORD_TOLERANCE_SHARE * self._robot.motion.corner_tolerance_mm / 1000

@@ -102,5 +102,5 @@ class Slider:
 
 def warm_up(robot: Robot, planner: Planner) -> None:
     """Load or compile the kernels now, rather than when a stream first meets an edge."""
-    park = planner.waypoint(planner.park)
+    park = planner.hasty.waypoint(planner.park)
     Slider(robot, planner, 1.0).slide([Target(0, tip.xyz) for tip in park.tips[:1]], (), park)

@@ -29,10 +29,13 @@ class Walker(NamedTuple):
     columns: Ints
     chord_tolerance_m: float
     free: Ints  # see `free_joints`
+    hasty: bool = False  # see `Planner.hasty`
 
     def solve(self, pose: Pose, start: Floats) -> Floats:
         """The limb's joints for a pose, on any branch."""
         target = pose.xyz if self.limb.goal == "position" else transform(rotation_from_rpy(pose.rpy), pose.xyz)
+        if self.hasty and self.solver.seems_unreachable(np.asarray(target, float), start):
+            raise Stuck(self.limb.name, f"{self.limb.name}: the target seems out of reach")
         try:
             answer = self.solver.solve(target, start)
         except Unreachable as error:
@@ -109,6 +112,8 @@ class Walkers(list[Walker]):
 
 
 def _dead_end(walker: Walker, curve: Curve, reached: float, step: float, point: Floats) -> Refused:
+    if walker.hasty:
+        return Stuck(walker.limb.name, f"{walker.limb.name} cannot follow the path")
     joints, ahead = point[walker.columns], row_at(curve, min(reached + step, 1.0))
     walker.solve(Pose.of_row(row_at(curve, 1.0)), joints)  # a target that is itself unreachable is the plainer reason
     if walker.solver.track(ahead[None], joints[None], joints[None].copy()):

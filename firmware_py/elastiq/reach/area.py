@@ -55,7 +55,7 @@ class Plane:
         """From park, as G0 would."""
         rpy = None if self.slope_rad is None else (None, self.slope_rad, None)
         with contextlib.suppress(Refused):
-            there = self.planner.plan(Rapid((Target(self.limb, (x, y, self.height_m), rpy),)), self.park).end
+            there = self.planner.hasty.plan(Rapid((Target(self.limb, (x, y, self.height_m), rpy),)), self.park).end
             return self.draw(there, x, y)
         return None
 
@@ -63,9 +63,9 @@ class Plane:
         """In a straight line, as G1 would."""
         place = x, y, self.height_m
         try:
-            end = self.planner.plan_quickly(straight_to(Target(self.limb, place)), start).end
+            end = self.planner.hasty.plan_quickly(straight_to(Target(self.limb, place)), start).end
             if self.lift_m:
-                self.planner.plan_quickly(straight_to(Target(self.limb, raised(place, UP, self.lift_m))), end)
+                self.planner.hasty.plan_quickly(straight_to(Target(self.limb, raised(place, UP, self.lift_m))), end)
         except Refused:
             return None
         return end
