@@ -15,6 +15,8 @@ MAX_SLABS = 4
 _COST_OF_A_CAPSULE = 0.1  # one more must save this share of the volume
 _STEP_M = 1e-4  # the results are whole multiples, so that a file can state them exactly
 _CENTRING_STEPS, _SECTION_SIDES = 60, 32
+_SWELLINGS = np.array([1.000001, 1.02, 1.05, 1.1, 1.2])  # of the least radius: a fatter capsule can be shorter
+_UNIT_GRID = (np.indices((20, 20, 20)).reshape(3, -1) + 0.5) / 20
 _DIRECTIONS = np.array([way for way in itertools.product(range(-2, 3), repeat=3) if any(way)], float)
 
 
@@ -82,7 +84,9 @@ def _slab(vertices: Floats, edges: Ints, along: Floats, lower: float, upper: flo
 
 def _outline(points: Floats) -> Floats:
     """The farthest point in each of many directions. Unlike a mesh's vertices, these do not crowd round its details."""
-    return points[sorted({int((points @ way).argmax()) for way in _DIRECTIONS})]
+    batches = np.array_split(_DIRECTIONS, min(1 + len(points) // 1000, len(_DIRECTIONS)))
+    outline: Floats = points[np.unique(np.concatenate([(ways @ points.T).argmax(axis=1) for ways in batches]))]
+    return outline
 
 
 def _principal_axes(points: Floats) -> Floats:
@@ -94,27 +98,34 @@ def _principal_axes(points: Floats) -> Floats:
 
 def _capsule_round(points: Floats) -> Capsule:
     outline = _outline(points)
-    tries = [_along(axis, outline, outline) for axis in (*_principal_axes(outline), *np.eye(3))]
-    return rounded_up(*_along(min(tries, key=lambda each: each[0])[1], outline, points)[2:])
+    frames = np.array([rotation_onto(axis) for axis in (*_principal_axes(outline), *np.eye(3))])
+    tries = zip(frames, _centres(outline @ frames[:, :, :2]), strict=True)
+    frame, centre = min(tries, key=lambda each: _along(*each, outline)[0])
+    return rounded_up(*_along(frame, centre, points)[1:])
 
 
-def _along(axis: Floats, outline: Floats, points: Floats) -> tuple[float, Floats, Floats, Floats, float]:
-    """The least capsule along an axis: its volume, the axis, its ends and its radius."""
-    frame = rotation_onto(axis)
-    across = outline @ frame[:, :2]
-    centre = (across.min(axis=0) + across.max(axis=0)) / 2
-    for step in range(10, 10 + _CENTRING_STEPS):  # Badoiu and Clarkson's walk to the least circle's centre
-        centre += (across[np.square(across - centre).sum(axis=1).argmax()] - centre) / step
-    along, off_squared = points @ axis, np.square(points @ frame[:, :2] - centre).sum(axis=1)
-    fits = []
-    for radius in math.sqrt(off_squared.max()) * np.array([1.000001, 1.02, 1.05, 1.1, 1.2]):
-        half_chord = np.sqrt(radius**2 - off_squared)
-        first, last = (along + half_chord).min(), (along - half_chord).max()
-        if first > last:  # one ball holds them all
-            first = last = (first + last) / 2
-        volume = radius**2 * (last - first + 4 / 3 * radius)
-        fits.append((volume, axis, frame @ [*centre, first], frame @ [*centre, last], radius))
-    return min(fits, key=lambda fit: fit[0])
+def _centres(shadows: Floats) -> Floats:
+    """Badoiu and Clarkson's walk to the centre of the least circle, for each set of (n, 2) points."""
+    centres, each = (shadows.min(axis=1) + shadows.max(axis=1)) / 2, np.arange(len(shadows))
+    for step in range(10, 10 + _CENTRING_STEPS):
+        offsets = shadows - centres[:, None]
+        squares = offsets * offsets
+        centres += offsets[each, (squares[:, :, 0] + squares[:, :, 1]).argmax(axis=1)] / step
+    return np.asarray(centres)
+
+
+def _along(frame: Floats, centre: Floats, points: Floats) -> tuple[float, Floats, Floats, float]:
+    """The least capsule along a frame's z, through a point of its xy plane: its volume, its ends and its radius."""
+    x, y, along = frame.T @ points.T
+    off_squared = np.square(x - centre[0]) + np.square(y - centre[1])
+    radii = math.sqrt(off_squared.max()) * _SWELLINGS
+    half_chords = np.sqrt(radii[:, None] ** 2 - off_squared)
+    firsts, lasts = (along + half_chords).min(axis=1), (along - half_chords).max(axis=1)
+    volumes = radii**2 * ((lasts - firsts).clip(0.0) + 4 / 3 * radii)
+    first, last = firsts[best := volumes.argmin()], lasts[best]
+    if first > last:  # one ball holds them all
+        first = last = (first + last) / 2
+    return volumes[best], frame @ [*centre, first], frame @ [*centre, last], radii[best]
 
 
 def _volume_of_union(pieces: list[Piece]) -> float:
@@ -123,10 +134,10 @@ def _volume_of_union(pieces: list[Piece]) -> float:
     ends = np.array([[capsule.start, capsule.end] for capsule in capsules])
     radii = np.array([capsule.radius for capsule in capsules])
     lower, upper = (ends.min(axis=1) - radii[:, None]).min(axis=0), (ends.max(axis=1) + radii[:, None]).max(axis=0)
-    grid = lower + (np.indices((20, 20, 20)).reshape(3, -1).T + 0.5) / 20 * (upper - lower)
-    inside = np.zeros(len(grid), bool)
+    grid = lower[:, None] + _UNIT_GRID * (upper - lower)[:, None]
+    inside = np.zeros(grid.shape[1], bool)
     for (start, end), radius in zip(ends, radii, strict=True):
-        line = end - start
-        nearest = start + np.clip((grid - start) @ line / (line @ line + 1e-30), 0.0, 1.0)[:, None] * line
-        inside |= np.square(grid - nearest).sum(axis=1) <= radius**2
+        line, offsets = end - start, grid - start[:, None]
+        offsets -= line[:, None] * (line @ offsets / (line @ line + 1e-30)).clip(0.0, 1.0)
+        inside |= np.square(offsets).sum(axis=0) <= radius**2
     return float(inside.mean() * np.prod(upper - lower))

@@ -1,5 +1,7 @@
 """Two pieces of solid, over many poses: where their capsules meet, and where their convex hulls do. For `init`."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -8,20 +10,27 @@ from elastiq.collision.obstacles import Capsule
 
 LEAST_GAP_M = 5e-4
 _STEPS, _MOST_PRODUCTS = 60, 1_000_000
+_FEW_POSES, _THINNING = 30, 11
 
 
 def capsules_meet(first: Capsule, second: Capsule, poses: Floats) -> NDArray[np.bool_]:
     """`poses` are the second's, in the first's frame. The first's centre line is sampled, and made thicker to match."""
-    start, end = (poses[:, :3, :3] @ point + poses[:, :3, 3] for point in (second.start, second.end))
-    points, line = np.linspace(first.start, first.end, 17)[:, None], end - start
-    shares = (((points - start) * line).sum(axis=2) / (np.square(line).sum(axis=1) + 1e-30)).clip(0.0, 1.0)
-    least_m = np.linalg.norm(points - start - shares[:, :, None] * line, axis=2).min(axis=0)
-    meet: NDArray[np.bool_] = least_m < first.radius + second.radius + np.linalg.norm(points[1] - points[0]) / 2
+    rows, points = poses.reshape(-1, 4), np.linspace(first.start, first.end, 17)
+    start, end = ((rows @ [*point, 1.0]).reshape(-1, 4).T[:3] for point in (second.start, second.end))
+    line, length_squared = end - start, math.dist(second.start, second.end) ** 2
+    # With o from the second's start to a point, |o - t line|^2 = |o|^2 - t (2 o.line - t |line|^2).
+    along = points @ line - (start * line).sum(axis=0)
+    shares = (along / (length_squared + 1e-30)).clip(0.0, 1.0)
+    squares = np.square(points).sum(axis=1)[:, None] - 2.0 * points @ start + np.square(start).sum(axis=0)
+    least_squared = (squares - shares * (2.0 * along - shares * length_squared)).min(axis=0)
+    meet: NDArray[np.bool_] = least_squared < (first.radius + second.radius + math.dist(points[0], points[1]) / 2) ** 2
     return meet
 
 
 def hulls_stay_apart(first: Floats, second: Floats, poses: Floats) -> bool:
     """Whether, in every pose, a plane is found that parts two sets of corners by `LEAST_GAP_M`."""
+    if len(poses) > _FEW_POSES and not hulls_stay_apart(first, second, poses[::_THINNING]):  # most fail in many
+        return False
     poses = poses[~_are_parted_squarely(first, second, poses)]
     poses = poses[~_are_parted_squarely(second, first, np.linalg.inv(poses).astype(float))]
     batches = 1 + len(poses) * (len(first) + len(second)) // _MOST_PRODUCTS
