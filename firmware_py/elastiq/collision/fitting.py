@@ -100,7 +100,7 @@ def _capsule_round(points: Floats) -> Capsule:
     outline = _outline(points)
     frames = np.array([rotation_onto(axis) for axis in (*_principal_axes(outline), *np.eye(3))])
     tries = zip(frames, _centres(outline @ frames[:, :, :2]), strict=True)
-    frame, centre = min(tries, key=lambda each: _along(*each, outline)[0])
+    frame, centre = min(tries, key=lambda each: _along(each[0], each[1], outline)[0])
     return rounded_up(*_along(frame, centre, points)[1:])
 
 
