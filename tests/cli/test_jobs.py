@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -13,8 +14,8 @@ from pytest import approx
 import elastiq
 from elastiq.client.jobs import send_job
 from elastiq.errors import InputError
-from elastiq.programs.flow import read_job
 from elastiq.programs.lines import BadLine
+from elastiq.programs.survey import survey_job
 from elastiq.robot.load import load_robot
 from elastiq.service.offline import check_job
 from tests.service.wire import GANTRY, PATIENCE_S, Raw, eventually, serving
@@ -51,7 +52,7 @@ def run(*arguments, text=""):
     ],
 )
 def test_a_job_reads_the_same_however_it_was_saved(write, saved):
-    assert [line.code for line in read_job(write(saved))] == ["G21G90", "G1X20F600", "G4P1.5", "G1Y10"]
+    assert [line.code for line in survey_job(write(saved)).lines()] == ["G21G90", "G1X20F600", "G4P1.5", "G1Y10"]
 
 
 def test_utf_16_is_refused_by_name(write):
@@ -192,3 +193,10 @@ def test_the_prompt_takes_a_stop_while_a_line_is_waiting(tmp_path):
             user.until(".*refused")
             eventually(lambda: (user.write(b"\x04"), process.poll() is not None)[1])
         assert bench.controller.alarm.code == 20 and not bench.path[:, 1].any()
+
+
+def test_a_job_is_read_once_ahead_and_once_to_run(write, monkeypatch):
+    path, opened, real_open = write(JOB), [], Path.open
+    monkeypatch.setattr(Path, "open", lambda file, *how, **more: opened.append(file) or real_open(file, *how, **more))
+    assert check(path).lines == 4
+    assert opened.count(path) == 2

@@ -18,7 +18,7 @@ from elastiq.gcode.commands import parse
 from elastiq.gcode.interpreter import Interpreter
 from elastiq.gcode.rejection import Rejected
 from elastiq.motion.planner import Planner
-from elastiq.programs.flow import read_job
+from elastiq.programs.survey import survey_job
 from elastiq.robot.load import parse_robot
 from tests.dialects.programs import DEFAULT_FEED_MM_MIN, STYLES, program
 from tests.dialects.rs274 import RS274, Spiral, interpret
@@ -113,7 +113,7 @@ def compare(mill, folder, seed, tally):
     (folder / "job.nc").write_text("".join(f"{line.text}\n" for line in lines))
     controller, here, worst_mm = Recorder(*mill), np.array(HOME_MM, float), 0.0
     interpreter = Interpreter(controller)
-    for line in read_job(folder / "job.nc"):
+    for line in survey_job(folder / "job.nc").lines():
         index = line.number - 1
         effect, where = (
             effects[index] if index < len(effects) else None,

@@ -6,7 +6,7 @@ import shlex
 
 import pytest
 
-from elastiq.programs.pens import pen_lines
+from elastiq.programs.survey import survey_job
 from elastiq.robot.load import load_robot
 from elastiq.service.live_start import read_start
 from elastiq.service.offline import check_job
@@ -129,7 +129,7 @@ def test_a_file_whose_z_points_down_needs_a_sheet(taught, tmp_path):
 )
 def test_only_a_plotters_file_is_read_as_one(tmp_path, job, habits):
     (path := tmp_path / "job.nc").write_text(job.replace("|", "\n"))
-    assert pen_lines(path) == [f"$PEN={habit}" for habit in habits.split()]
+    assert survey_job(path).pen_lines == [f"$PEN={habit}" for habit in habits.split()]
 
 
 def test_a_header_that_turns_the_tool_on_leaves_no_dot_where_the_last_job_ended(taught, tmp_path):

@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from elastiq.programs.flow import read_job
 from elastiq.programs.lines import BadLine
+from elastiq.programs.survey import survey_job
 from elastiq.robot.load import load_robot
 from elastiq.service.offline import check_job
 from tests.dialects.rs274 import RS274
@@ -19,7 +19,7 @@ def written(folder, text, **others):
 
 
 def codes(path, most=100):
-    return " ".join(line.code for line in itertools.islice(read_job(path), most))
+    return " ".join(line.code for line in itertools.islice(survey_job(path).lines(), most))
 
 
 LINUXCNC = {

@@ -7,9 +7,8 @@ from elastiq.client.client import Client
 from elastiq.client.errors import CommandRefused, RobotStopped
 from elastiq.errors import ElastiqError, InputError
 from elastiq.gcode.reports import Status
-from elastiq.programs.flow import read_job
 from elastiq.programs.lines import JobLine, printable_line
-from elastiq.programs.pens import pen_lines
+from elastiq.programs.survey import survey_job
 
 PAUSES = ("M0", "M00")
 
@@ -30,10 +29,10 @@ def send_job(
 
     At an M0 the job goes on when `on_pause` returns or, without one, when some link resumes the robot.
     """
-    stops = require_live(client).stops
-    for code in ("$DEFAULTS", *pen_lines(path)):
+    stops, survey = require_live(client).stops, survey_job(path)
+    for code in ("$DEFAULTS", *survey.pen_lines):
         client.send(code)
-    for index, line in enumerate(read_job(path)):
+    for index, line in enumerate(survey.lines()):
         if index and line.code in ("$H", "$X", "M999") and (alarm := client.status().alarm):  # they would revive it
             raise line.bad(f"the job has ended ({alarm})")
         pause = on_pause if line.code in PAUSES else None

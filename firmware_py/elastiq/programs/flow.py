@@ -1,6 +1,5 @@
 """Repeats and calls, in LinuxCNC's words and Marlin's: from a file to the lines that run, in order."""
 
-import contextlib
 import itertools
 import math
 import re
@@ -15,7 +14,7 @@ SUFFIXES = (".gcode", ".gco", ".g", ".nc", ".ngc")
 MAX_LINES = 100_000  # of a program that is held in memory, with the files that it calls
 MAX_DEPTH = 10  # of calls and repeats together
 
-_FLOW = re.compile(r"O(?:<|\d+\D)|M0*(?:98|99|808)(?![\d.])")
+FLOW = re.compile(r"O(?:<|\d+\D)|M0*(?:98|99|808)(?![\d.])")
 _O_WORD = re.compile(r"O(?:<([^<>]+)>|(\d+))([A-Z]+)(.*)")
 _COUNT = re.compile(r"\[(\d{1,9})(?:\.0*)?\]")
 _M808 = re.compile(r"M0*808(L(\d{0,9}))?")
@@ -40,18 +39,13 @@ Step = JobLine | Repeat | Call
 LapCounter = Callable[[Repeat], Iterable[object]]  # gives an item for each lap that is to run
 
 
+class Program(NamedTuple):
+    steps: list[Step]
+    lines: list[JobLine]  # of its own file, as written
+
+
 def every_lap(repeat: Repeat) -> Iterable[object]:
     return itertools.count() if repeat.laps == math.inf else range(int(repeat.laps))
-
-
-def read_job(path: Path, laps: LapCounter = every_lap) -> Iterator[JobLine]:
-    """A file with no repeat or call is read as it goes, in flat memory."""
-    has_flow = False
-    with contextlib.suppress(BadLine):  # the lines before it are given first
-        has_flow = any(_FLOW.match(line.code) for line in read_lines(path))
-    if has_flow:
-        return lines_of(load_program(path), laps)
-    return (line for line in read_lines(path) if not PROGRAM_NUMBER.fullmatch(line.code))
 
 
 def lines_of(steps: list[Step], laps: LapCounter = every_lap) -> Iterator[JobLine]:
@@ -88,11 +82,11 @@ def find_program(folder: Path, name: str) -> Path:
     return paths[0]
 
 
-def load_program(path: Path) -> list[Step]:
+def load_program(path: Path) -> Program:
     """All of it, so that a file that changes later changes nothing."""
-    main = _Folder(path.parent).read(path).main
-    _require_sound(main, 0, set())
-    return main
+    file = _Folder(path.parent).read(path)
+    _require_sound(file.main, 0, set())
+    return Program(file.main, file.lines)
 
 
 class _Folder:
@@ -128,6 +122,7 @@ class _File:
     """One file's main body and subprograms."""
 
     def __init__(self, lines: list[JobLine], is_called: bool) -> None:
+        self.lines = lines
         self.main: list[Step] = []
         self.subs: dict[str, list[Step]] = {}
         self.calls: list[Call] = []
@@ -160,7 +155,7 @@ class _File:
             self._ended = True
         elif _M99.fullmatch(code):
             self._close(line, "M99")
-        elif _FLOW.match(code):
+        elif FLOW.match(code):
             raise line.bad("write it on a line of its own, as in o1 repeat [3], o<pick> call, M808 L3 or M98 P100 L3")
         elif end := _ENDS.fullmatch(code):
             self._take_end(line, end[1] + end[2])

@@ -14,6 +14,7 @@ from elastiq.gcode.text import MAX_LINE_BYTES, code_of, split_comments
 
 PROGRAM_NUMBER = re.compile(r"O\d+")
 
+_MAY_BE_MORE_THAN_CODE = re.compile(rb"[*?MmOo]")
 _MARLIN_CALL = re.compile(rb"\s*M32\s*P1?\s*!?/?([\w-]+)(?:\.\w+)?#?\s*(?:;.*)?", re.IGNORECASE)
 _NOT_IN_FILES = {
     "$C": "$C would turn the rest of the job into a dry run; remove it",
@@ -53,10 +54,11 @@ def read_lines(path: Path) -> Iterator[JobLine]:
             bytes_read, has_code = 0, False
             for number, characters in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES + 2), ""), start=1):
                 bytes_read += len(characters)
-                line = characters.rstrip("\r\n").encode("latin-1")
+                line = (text := characters.rstrip("\r\n")).encode("latin-1")
                 if number == 1 and line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
                     raise InputError(f"{path}: the file is in UTF-16. Save it as UTF-8.")
-                text = line.decode("utf-8-sig", errors="replace")
+                if not text.isascii():
+                    text = line.decode("utf-8-sig", errors="replace")
                 try:
                     code = _code(line)
                 except Rejected as rejection:
@@ -73,6 +75,8 @@ def read_lines(path: Path) -> Iterator[JobLine]:
 
 
 def _code(line: bytes) -> str:
+    if not _MAY_BE_MORE_THAN_CODE.search(line):
+        return without_label(code_of(line))
     if b"*" in line and (framed := unframe(line)):  # a log of what some host once sent
         line = framed[1]
     if b"?" in line and split_comments(line)[0].removeprefix(codecs.BOM_UTF8).strip() == b"?":  # asks for the status

@@ -1,35 +1,19 @@
 """Reading a file ahead, to tell the robot how it works its pen before anything moves."""
 
-import contextlib
-import itertools
-import re
-from pathlib import Path
-
 from elastiq.gcode.blocks import Block
 from elastiq.gcode.commands import Command, Pose, parse
 from elastiq.gcode.modal import Modes
 from elastiq.gcode.plotting import DownwardZ, Travels, X, Y, Z, axis_words, does_other_work, goes_home
 from elastiq.gcode.rejection import Rejected
-from elastiq.programs.lines import BadLine, read_lines
 
 MOST_LINES = 5000  # that are parsed. The robot minds the rest as they come
 
-_TOOL_ON = re.compile(r"[^$]*M0*[34](?![\d.])|M300S[\d.]+$")
 _UNKNOWN = Pose("", 0.0)  # stands for a call, a repeat or a bad line: anything may have moved
 
 
-def pen_lines(path: Path) -> list[str]:
-    """The `$PEN` lines that go before the job."""
-    reading, works_its_tool = _Reading(), False
-    with contextlib.suppress(BadLine):  # the job will stop there, or sooner
-        works_its_tool = any(_TOOL_ON.match(line.code) for line in read_lines(path))
-    with contextlib.suppress(BadLine):
-        for line in itertools.islice(read_lines(path), MOST_LINES):
-            reading.take(line.code)
-    return ["$PEN"] * works_its_tool + [f"$PEN={habit}" for habit in reading.habits()]
+class PenReading:
+    """It takes the first `MOST_LINES` of a file."""
 
-
-class _Reading:
     def __init__(self) -> None:
         self._modes, self._travels, self._downward = Modes(), Travels(), DownwardZ()
         self._count = 0

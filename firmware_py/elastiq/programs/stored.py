@@ -17,8 +17,8 @@ from elastiq.gcode.steps import Steps, Wait
 from elastiq.motion.moves import Refused
 from elastiq.programs.flow import Step, find_program, lines_of, load_program, programs_in
 from elastiq.programs.lines import BadLine, JobLine
-from elastiq.programs.pens import pen_lines
 from elastiq.programs.rehearsal import Laps, as_stored, unattended_command
+from elastiq.programs.survey import survey_job
 from elastiq.realtime.states import State
 
 log = logging.getLogger(__name__)
@@ -121,8 +121,8 @@ class StoredPrograms:
     def _load(self, name: str) -> tuple[Path, list[Step]]:
         try:
             program = load_program(path := find_program(self._folder, name))
-            program[:0] = [JobLine(path, 0, code, code, 0) for code in pen_lines(path)]
-            return path, program
+            pen_lines = survey_job(path, program.lines).pen_lines
+            return path, [*(JobLine(path, 0, code, code, 0) for code in pen_lines), *program.steps]
         except BadLine as bad:
             raise Rejected(Code.UNSUPPORTED, _where(bad)) from None
         except ElastiqError as error:

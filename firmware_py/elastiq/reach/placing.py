@@ -20,8 +20,8 @@ from elastiq.gcode.rejection import Rejected
 from elastiq.gcode.reports import Start
 from elastiq.motion import curves
 from elastiq.motion.moves import Arc, targets_of
-from elastiq.programs.flow import read_job
 from elastiq.programs.lines import BadLine
+from elastiq.programs.survey import survey_job
 from elastiq.reach.area import Area, Plane
 from elastiq.reach.fitting import places_for
 from elastiq.service.offline import check_job, require_job
@@ -57,7 +57,7 @@ def footprint(plane: Plane, path: Path, step_m: float) -> Footprint:
     coordinates = Coordinates(VirtualController(plane.robot, plane.planner, point=plane.planner.park))
     modes, here, has_z = Modes(limb=plane.limb, default_feed_m_s=1.0), curves.ZERO, False
     points: list[tuple[float, float]] = []
-    for line in read_job(path, lambda repeat: range(int(min(repeat.laps, MOST_LAPS)))):
+    for line in survey_job(path).lines(lambda repeat: range(int(min(repeat.laps, MOST_LAPS)))):
         try:
             block, _ = parse(line.code)
             if isinstance(block, Frame) or getattr(block, "name", "") == "$USE" or _picks_a_frame(block):

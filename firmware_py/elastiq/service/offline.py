@@ -1,7 +1,5 @@
 """Running a job through the service's own interpreter, planner and loop, on a virtual clock."""
 
-import contextlib
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,15 +19,12 @@ from elastiq.motion.balance import Loads
 from elastiq.motion.moves import Move
 from elastiq.motion.pace import smoothing_warning
 from elastiq.motion.planner import Planner
-from elastiq.programs.flow import read_job
-from elastiq.programs.lines import BadLine, JobLine, read_lines
-from elastiq.programs.pens import pen_lines
+from elastiq.programs.lines import BadLine, JobLine
 from elastiq.programs.rehearsal import Laps, as_stored, command_of, unattended_command
+from elastiq.programs.survey import survey_job
 from elastiq.robot.model import Robot
 from elastiq.robot.surroundings import floor_warning
 from elastiq.service.traced import TracedController
-
-_ENABLES = re.compile(r"[^$]*M0*17(?![\d.])")
 
 
 @dataclass
@@ -61,10 +56,11 @@ def check_job(
     """
     require_job(path)
     is_stored = path.resolve().parent == robot.programs_folder.resolve()
-    assumed_on = start is None and not is_stored and (is_animation(path) or not _says_m17(path))
+    survey = None if is_animation(path) else survey_job(path)
+    assumed_on = start is None and not is_stored and not (survey and survey.enables)
     controller = _controller(robot, start, assumed_on, trace)
     interpreter, outcome, began = Interpreter(controller), Outcome(controller.period_s), controller.now
-    for code in [] if is_animation(path) else pen_lines(path):
+    for code in survey.pen_lines if survey else []:
         interpreter.tools.expect(code.partition("=")[2])
     outcome.loads = Loads(robot) if robot.limbs else None
     ended_at = 0  # the line of the first M2 or M30
@@ -99,7 +95,7 @@ def check_job(
         return (JobLine(path, 0, "", code, 0) for code, _ in keys.lines())
 
     try:
-        lines = key_lines() if is_animation(path) else read_job(path, Laps(interpreter, skips_finite=False))
+        lines = survey.lines(Laps(interpreter, skips_finite=False)) if survey else key_lines()
         for line in as_stored(path, lines) if is_stored else lines:
             posted = controller.loop.segments_posted
             if ends_program(run(line)):
@@ -130,9 +126,3 @@ def _controller(robot: Robot, start: Start | None, assumed_on: bool, trace: Text
         controller.tools.adopt_lift(start.lift, controller.queue_end())
         controller.set_override(start.override_percent)
     return controller
-
-
-def _says_m17(path: Path) -> bool:
-    with contextlib.suppress(BadLine):  # the check itself will stop there, or sooner
-        return any(_ENABLES.match(line.code) for line in read_lines(path))
-    return False
