@@ -260,3 +260,18 @@ def test_a_board_has_one_owner_and_a_refused_one_disturbs_nothing(tmp_path):
     one_board(EmulatedBuses(tmp_path)).close()  # the refused bank gave back the lock that it did get
     first.close()
     assert two_boards(EmulatedBuses(tmp_path)).left_away_from_park is False  # its channels were never driven
+
+
+def test_the_rate_is_set_as_adafruits_driver_does_with_the_datasheets_wait(buses, monkeypatch):
+    def writes(buses):
+        chip, seen = buses.chip(1, 0x40), []
+        write = chip.write
+        chip.write = lambda data: (write(data), len(data) == 2 and data[0] in (0x00, 0xFE) and seen.append(bytes(data)))
+        return seen
+
+    theirs = writes(others := EmulatedBuses())
+    PCA9685(others.connect(1, 0x40)).frequency = 50
+    ours = writes(buses)
+    monkeypatch.setattr(board.time, "sleep", ours.append)
+    one_board(buses)
+    assert ours == [*theirs[:-1], 500e-6, theirs[-1]]

@@ -166,7 +166,10 @@ class Board:
         settings = self.settings
         try:
             driver = PCA9685(self._i2c, address=settings.address, reference_clock_speed=settings.oscillator_hz)
-            driver.frequency = settings.pwm_hz
+            driver.mode1_reg, driver.prescale_reg = reg.SLEEP, self.prescale
+            driver.mode1_reg = 0
+            time.sleep(reg.OSCILLATOR_START_S)  # the driver's `frequency` does the same, and waits ten times as long
+            driver.mode1_reg = reg.RESTART | reg.AUTO_INCREMENT
         except OSError as error:
             raise explain(self.label, error) from error
         except ValueError as error:  # how the driver reports a chip that does not answer

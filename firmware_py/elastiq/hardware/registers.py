@@ -29,6 +29,7 @@ CHANNELS = 16
 COUNTS = 4096  # in one period
 PRESCALES = range(3, 256)
 NOMINAL_OSCILLATOR_HZ = 25_000_000
+OSCILLATOR_START_S = 0.0005  # at most, once SLEEP is cleared
 SLOWEST_OSCILLATOR_HZ = 20_000_000  # with a margin: real ones run at 23 to 27 MHz
 
 
