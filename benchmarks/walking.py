@@ -17,7 +17,7 @@ import numpy as np
 from benchmarks import footprint
 from benchmarks.report import save, show
 from benchmarks.tick import Ours, Theirs, compare, frames_of
-from elastiq.control.walking import Wish
+from elastiq.control.wishes import Wish
 from elastiq.motion.curves import ZERO, Pose
 from elastiq.physics.model import Conditions
 from elastiq.robot.load import load_robot

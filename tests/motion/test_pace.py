@@ -4,6 +4,7 @@ import dataclasses
 import math
 import re
 
+import msgspec
 import numpy as np
 import pytest
 
@@ -17,7 +18,7 @@ from tests.motion.test_trajectory import PERIOD_S, as_path, standing, wander
 
 def slowed(name, **limits):
     robot = load_robot(name)
-    return dataclasses.replace(robot, servos=tuple(dataclasses.replace(servo, **limits) for servo in robot.servos))
+    return dataclasses.replace(robot, servos=tuple(msgspec.structs.replace(servo, **limits) for servo in robot.servos))
 
 
 def run_s(trajectory):

@@ -46,7 +46,7 @@ class Copy:
     def __init__(self, folder):
         self.folder, self.cache, source = folder, folder / "cache", Path(elastiq.__file__).parent
         shutil.copytree(source / "native", folder / "elastiq" / "native")
-        for name in "__init__.py", "arrays.py", "files.py", "errors.py":
+        for name in "__init__.py", "arrays.py", "files.py", "digests.py", "errors.py":
             shutil.copy(source / name, folder / "elastiq")
         (folder / "elastiq" / "caller.py").write_text(CALLER)
         self.edit(2.0)

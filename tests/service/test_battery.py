@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from elastiq.client import Client, RobotLocked
-from elastiq.control.walking import Wish
+from elastiq.control.wishes import Wish
 from elastiq.errors import ElastiqError, InputError
 from elastiq.hardware.buses import EmulatedBuses
 from elastiq.hardware.emulated_ina import EmulatedIna

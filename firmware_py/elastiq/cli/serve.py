@@ -17,6 +17,7 @@ def _parser() -> argparse.ArgumentParser:
         description="Run the controller. The servos stay off until a host sends M17. "
         "Ctrl-C parks them, then releases them.",
         allow_abbrev=False,
+        formatter_class=partial(argparse.HelpFormatter, width=78),  # to ask the terminal, it would import shutil
     )
     add = parser.add_argument
     add("robot", metavar="ROBOT", help="A robot file, or the name of a preset.")

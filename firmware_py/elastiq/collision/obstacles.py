@@ -9,6 +9,8 @@ from elastiq.kinematics.tree import Vector
 
 @dataclass(frozen=True)
 class Sphere:
+    """Everything within `radius` of `centre`."""
+
     centre: Vector
     radius: float
     name: str = ""

@@ -4,30 +4,35 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from elastiq.control.walking import Pace, Walking, Wish
+from elastiq.control.wishes import Pace, Wish
 from elastiq.motion.curves import ZERO, Pose
 from elastiq.motion.footing import BodyOnStream, Footing
-from elastiq.motion.gait.source import GaitSource
 from elastiq.motion.moves import BodyMove, Line, Refusal, Refused
 from elastiq.realtime.states import Cause, Event, State
 
 if TYPE_CHECKING:
     from elastiq.control.controller import Controller
+    from elastiq.control.walking import Walking
+    from elastiq.motion.gait.source import GaitSource
 
 LATE_TARGET_TICKS = 1.5
 LOWERING_M_S = 0.08
 
 
 class Legs:
-    def __init__(self, controller: "Controller", source: GaitSource | None) -> None:
+    def __init__(self, controller: "Controller", source: "GaitSource | None") -> None:
         self._controller, self._loop = controller, controller.loop
         robot, planner = controller.robot, controller.planner
         self.footing = Footing(robot, controller.queue_end())
         self.on_stream: BodyOnStream | None = None
-        self._walking = None if source is None else Walking(robot, planner, source, self._loop, controller.period_s)
+        self._walking: Walking | None = None
+        if source is not None:
+            from elastiq.control import walking
+
+            self._walking = walking.Walking(robot, planner, source, self._loop, controller.period_s)
 
     @property
-    def walking(self) -> Walking:
+    def walking(self) -> "Walking":
         if self._walking is None:
             raise Refused(Refusal.UNSUPPORTED, "only a robot with four or more planted limbs can walk")
         return self._walking

@@ -1,14 +1,13 @@
 """A walk, as the planner's process sees it: the gait in use, what was last asked for, and what the loop reports."""
 
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from elastiq.arrays import Floats
 from elastiq.control.remote import RemoteLoop
+from elastiq.control.wishes import Pace, Wish
 from elastiq.kinematics.jacobian import tip_jacobians
-from elastiq.kinematics.tree import Vector
 from elastiq.motion.curves import ZERO, Pose
 from elastiq.motion.gait.fitting import Gait
 from elastiq.motion.gait.level import sense
@@ -20,18 +19,6 @@ from elastiq.realtime.states import State
 from elastiq.robot.model import Robot
 
 POSE_RADII_S = 0.25  # the feed of a body pose that names none
-
-
-class Wish(NamedTuple):
-    velocity: Vector | None  # None changes only the pose, and keeps no walk alive
-    body: Pose
-    feed_m_s: float | None = None
-
-
-class Pace(NamedTuple):
-    velocity: Vector
-    steady_velocity: Vector  # the one that it is heading for: as much of the wish as it can make
-    odometry: Vector
 
 
 class Walking:

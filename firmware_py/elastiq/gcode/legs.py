@@ -1,7 +1,7 @@
 """Running `$WALK` and `$GAIT`."""
 
 from elastiq.control.controller import Controller
-from elastiq.control.walking import Wish
+from elastiq.control.wishes import Wish
 from elastiq.gcode.steps import Steps, Wait, until
 from elastiq.gcode.text import index_of_name
 from elastiq.gcode.walking import ChooseGait, Walk

@@ -13,6 +13,7 @@ from elastiq.kinematics.quaternion import add, conjugate, multiply, rotate
 
 _MOST_FLAW = 1e-4  # radians, or chains' lengths. Files round a right angle to 1.5708
 _ROUNDS = 25
+_SETTLED = 1e-7  # chains' lengths
 
 
 def _frames(chain: Chain) -> tuple[Floats, Floats, Floats]:
@@ -38,12 +39,16 @@ def find_reach(chain: Chain, knows_rotation: bool) -> Reach:
     points, slides = (origins[:-1], axes[:-1]) if knows_rotation else (origins, axes)
     count = len(points)
     rates = np.diff(np.eye(count)[:, None] * slides[:, :, None], axis=0)  # of each gap, as each point slides
+    rates, identity, least_m = rates.reshape(-1, count), np.eye(count), 1e-5 * chain.reach_m + 1e-12
     for _ in range(_ROUNDS):
-        gaps = np.diff(points, axis=0)
-        weighted = rates / (np.linalg.norm(gaps, axis=1) + 1e-5 * chain.reach_m + 1e-12)[:, None, None]
-        stiffness = np.tensordot(weighted, rates, ((0, 1), (0, 1)))
-        stiffness += 1e-9 * (stiffness.trace() + 1.0) * np.eye(count)  # parallel axes let points slide for nothing
-        points = points - slides * np.linalg.solve(stiffness, np.tensordot(gaps, weighted))[:, None]
+        gaps = points[1:] - points[:-1]
+        weighted = rates.T / (np.sqrt((gaps * gaps).sum(axis=1)) + least_m).repeat(3)
+        stiffness = weighted @ rates
+        stiffness += 1e-9 * (stiffness.trace() + 1.0) * identity  # parallel axes let points slide for nothing
+        moves = np.linalg.solve(stiffness, weighted @ gaps.ravel())
+        points = points - slides * moves[:, None]
+        if moves @ moves < (_SETTLED * chain.reach_m) ** 2:
+            break
     centre = origins[0] + axes[0] * (axes[0] @ (points[1] - origins[0]))
     return Reach(
         centre=centre,

@@ -1,6 +1,5 @@
 """The joints from a base link to a tip link. Building a chain compiles nothing; its forward kinematics may."""
 
-import hashlib
 import math
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from elastiq.arrays import Floats
+from elastiq.digests import digest
 from elastiq.errors import InputError
 from elastiq.kinematics.forward import DRIVER, MAX_MOVING_JOINTS, MULTIPLIER, mount_table, tip_matrices, tip_poses
 from elastiq.kinematics.frames import (
@@ -167,7 +167,7 @@ class Chain:
         numbers = np.concatenate([self.mounts.ravel(), self.lower, self.upper])
         with np.errstate(over="ignore"):  # the largest float rounds to infinity, which is what it means
             numbers = numbers.round(10) + 0.0  # -0.0 becomes 0.0
-        return hashlib.blake2b(numbers.astype("<f8").tobytes(), digest_size=16).hexdigest()
+        return digest(numbers.astype("<f8").tobytes()).hex()
 
     def _lay_out_bodies(self, by_name: dict[str, Joint]) -> None:
         mounts, bodies, frames = [], [0], [np.eye(4)]

@@ -10,6 +10,8 @@ from elastiq.arrays import Floats
 from elastiq.errors import InputError
 from elastiq.kinematics.tree import Joint, Mimic, Tree, Vector
 
+_IDENTITY = np.eye(4)  # a copy takes a sixth as long
+
 
 def rotation_from_rpy(rpy: Sequence[float] | Floats) -> Floats:
     """URDF's convention: roll about x, then pitch about y, then yaw about z, all fixed axes."""
@@ -71,7 +73,7 @@ def rotation_from_quaternion(quaternion: Floats) -> Floats:
 
 
 def transform(rotation: Floats, xyz: Sequence[float] | Floats = (0.0, 0.0, 0.0)) -> Floats:
-    matrix = np.eye(4)
+    matrix = _IDENTITY.copy()
     matrix[:3, :3], matrix[:3, 3] = rotation, xyz
     return matrix
 
@@ -96,9 +98,12 @@ def joint_transform(joint: Joint, value: float) -> Floats:
     origin = transform(rotation_from_rpy(joint.rpy), joint.xyz)
     if joint.kind == "fixed":
         return origin
+    axis = unit_axis(joint)
+    if value == 0.0:
+        return origin
     if joint.kind == "prismatic":
-        return origin @ transform(np.eye(3), value * unit_axis(joint))
-    return origin @ transform(rotation_about(unit_axis(joint), value))
+        return origin @ transform(np.eye(3), value * axis)
+    return origin @ transform(rotation_about(axis, value))
 
 
 def drive_of(joint: Joint, joints: Mapping[str, Joint]) -> Mimic:

@@ -20,6 +20,8 @@ class Mimic:
 
 @dataclass(frozen=True)
 class Joint:
+    """`xyz` and `rpy` place it on its parent, and `axis` is in its own frame."""
+
     name: str
     kind: JointKind
     parent: str
@@ -34,6 +36,8 @@ class Joint:
 
 @dataclass(frozen=True)
 class Mass:
+    """Of a link, with the centre in the link's frame."""
+
     kilograms: float
     centre: Vector
 

@@ -1,7 +1,6 @@
 """All that a library depends on: its sources, this CPU, and the versions of what built it."""
 
 import functools
-import hashlib
 import importlib.util
 import os
 import re
@@ -10,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from elastiq.digests import digest
 from elastiq.errors import InputError
 
 MODE = os.environ.get("ELASTIQ_KERNELS") or "native"
@@ -17,12 +17,9 @@ if MODE not in ("native", "checked", "python"):
     raise InputError(f"ELASTIQ_KERNELS is '{MODE}'. Unset it, or set it to native, checked or python.")
 
 _NATIVE = Path(__file__).parent
+_ROOT = str(_NATIVE.parents[1])
 _IMPORT = re.compile(rb"\nfrom (elastiq(?!\.native)[\w.]*) import (\([^)]*\)|.*)")
 _CPU_FACT = re.compile(rb"^(?:model name|flags|Features|CPU implementer|CPU part)\s*:.*", re.MULTILINE)
-
-
-def digest(*parts: bytes) -> bytes:
-    return hashlib.blake2b(b"".join(parts), digest_size=16).digest()
 
 
 @functools.cache
@@ -47,23 +44,40 @@ def library_key(module: str) -> str:
 @functools.cache
 def _scan(module: str) -> tuple[bytes, list[str]]:
     """A module's digest, and what it imports. A member taken from a package may be a module, or no file at all."""
-    stem = _NATIVE.parents[1] / module.replace(".", "/")
-    path = stem / "__init__.py" if stem.is_dir() else stem.with_suffix(".py")
+    path = _stem(module) + ("/__init__.py" if _is_package(module) else ".py")
     if not module.startswith("elastiq"):
-        path = Path(sys.modules[module].__file__ or "")
-    if not path.is_file():
+        path = sys.modules[module].__file__ or ""
+    if not (source := _read(path)):
         return b"", []
-    source, imports = path.read_bytes(), []
+    imports = []
     for home, members in _IMPORT.findall(b"\n" + source):
-        imports.append(home.decode())
-        if (_NATIVE.parents[1] / home.decode().replace(".", "/")).is_dir():
-            imports += [f"{home.decode()}.{member}" for member in re.findall(r"\w+", members.decode())]
+        imports.append(home := home.decode())
+        if _is_package(home):
+            imports += [f"{home}.{member}" for member in re.findall(r"\w+", members.decode())]
     return digest(source), imports
+
+
+def _stem(module: str) -> str:
+    """Paths are plain text here: for a hundred files, `pathlib` takes longer than reading and hashing them."""
+    return f"{_ROOT}/{module.replace('.', '/')}"
+
+
+@functools.cache
+def _is_package(module: str) -> bool:
+    return os.path.isdir(_stem(module))  # noqa: PTH112
+
+
+def _read(path: str) -> bytes:
+    try:
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+            return file.readall()
+    except (FileNotFoundError, NotADirectoryError):
+        return b""
 
 
 @functools.cache
 def _own_sources() -> bytes:
-    return digest(*(path.read_bytes() for path in sorted(_NATIVE.glob("*.py"))))
+    return digest(*(_read(str(path)) for path in sorted(_NATIVE.iterdir()) if path.suffix == ".py"))
 
 
 @functools.cache
@@ -77,8 +91,7 @@ def _machine() -> bytes:
 def _version_file(package: str) -> bytes:
     """Importing the package to ask would cost 60 MB, and `importlib.metadata` a third of NumPy's import time."""
     spec = importlib.util.find_spec(package)
-    path = Path(spec.origin).with_name("_version.py") if spec and spec.origin else None
-    return path.read_bytes() if path and path.exists() else b""
+    return _read(str(Path(spec.origin).with_name("_version.py"))) if spec and spec.origin else b""
 
 
 def _cpu_facts() -> list[bytes]:

@@ -128,10 +128,12 @@ def _store(address: int, pointers: list[int]) -> None:
     ctypes.memmove(address, table, ctypes.sizeof(table))
 
 
+@functools.cache  # each call would make a class
 def _c_api(name: str, *types: Any) -> Any:
     return ctypes.PYFUNCTYPE(*types)((name, ctypes.pythonapi))
 
 
+@functools.cache
 def _numpy_function(index: int) -> int:
     """From the table that every C extension of NumPy reads, whose order its binary interface fixes."""
     unwrap = _c_api("PyCapsule_GetPointer", ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p)

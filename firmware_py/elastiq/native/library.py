@@ -13,14 +13,14 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from elastiq.digests import DIGEST_BYTES, digest
 from elastiq.errors import ElastiqError
 from elastiq.files import cache_folder, write_atomically
-from elastiq.native.identity import digest, library_key
+from elastiq.native.identity import library_key
 from elastiq.native.once import PREPARING
 
 Symbols = Callable[[str], int]  # gives the address of a name
 
-_DIGEST_BYTES = 16
 _LOADED: dict[str, Symbols] = {}
 _OBSTACLES: list[str] = []  # why libraries were loaded by LLVM, and the mends
 
@@ -49,8 +49,8 @@ def read_sealed(path: Path) -> bytes | None:
         data = path.read_bytes()
     except OSError:
         return None
-    contents = data[:-_DIGEST_BYTES]
-    return contents if digest(path.name.encode(), contents) == data[-_DIGEST_BYTES:] else None
+    contents = data[:-DIGEST_BYTES]
+    return contents if digest(path.name.encode(), contents) == data[-DIGEST_BYTES:] else None
 
 
 def write_sealed(path: Path, contents: bytes) -> None:

@@ -3,7 +3,6 @@
 import math
 
 from elastiq.hardware.buses import Buses
-from elastiq.hardware.power import open_voltmeter
 from elastiq.realtime.mailbox import NO_READING
 from elastiq.robot.schema import BatteryTable
 
@@ -17,6 +16,8 @@ def recovered_v(settings: BatteryTable) -> float:
 
 class Gauge:
     def __init__(self, settings: BatteryTable, buses: Buses) -> None:
+        from elastiq.hardware.power import open_voltmeter
+
         bus = buses.connect_ina(settings.bus, settings.address, settings.chip, REBOUND * recovered_v(settings))
         self._meter, self.due_at = open_voltmeter(bus, settings.chip, settings.address), -math.inf
 

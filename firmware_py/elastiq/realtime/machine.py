@@ -8,6 +8,7 @@ import math
 import mmap
 from collections import deque
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -25,8 +26,10 @@ from elastiq.realtime.mailbox import Command, Mailbox
 from elastiq.realtime.outputs import GuardTripped, Outputs
 from elastiq.realtime.states import TRANSITIONS, Cause, Event, State
 from elastiq.realtime.switches import Switches
-from elastiq.realtime.walking import Walk
 from elastiq.robot.model import Robot
+
+if TYPE_CHECKING:
+    from elastiq.realtime.walking import Walk
 
 VERIFY_INTERVAL_S = 0.1
 RECOVERY_INTERVAL_S = 0.5
@@ -64,7 +67,11 @@ class Machine:
         self.continuous = Continuous(robot, self.period_s, bank)
         self.loose = memoryview(mmap.mmap(-1, len(robot.servos)))  # the planner sets a servo's byte to let it go
         self._outputs = None if bank is None else Outputs(robot, bank, self.trajectory.point, self.loose)
-        self.walk = None if stance is None else Walk(robot, stance, self._stream.chase, self.period_s, imu)
+        self.walk: Walk | None = None
+        if stance is not None:
+            from elastiq.realtime import walking
+
+            self.walk = walking.Walk(robot, stance, self._stream.chase, self.period_s, imu)
         self._read_stop_input, self._gauge = stop_pressed, gauge
         self.mailbox.words[words.BATTERY_MV] = words.NO_READING if gauge is None else gauge.millivolts()
         self.switches = Switches(robot, self.period_s, lines)
@@ -209,7 +216,7 @@ class Machine:
                 walking.interrupt()
 
     @property
-    def _walking(self) -> Walk | None:
+    def _walking(self) -> "Walk | None":
         """A walk goes on through a stop, until every foot is down."""
         return self.walk if self.walk is not None and self.walk.active else None
 

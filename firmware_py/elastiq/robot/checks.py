@@ -1,6 +1,5 @@
 """Checks TOML tables against the schema, with errors that name the key and the mend."""
 
-import difflib
 import functools
 import re
 import reprlib
@@ -29,6 +28,8 @@ class BadKey(InputError):
 
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest choice, or else lists them."""
+    import difflib  # only a mistake needs it
+
     by_fold = {choice.casefold(): choice for choice in choices}
     folded = word.casefold()[:100]
     longer = [choice for choice in by_fold if choice.startswith(f"{folded}_")]

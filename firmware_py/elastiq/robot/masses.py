@@ -84,5 +84,5 @@ def _joined(lumps: list[Lump]) -> Mass:
     kilograms = sum(kg for _, kg in lumps)
     if not kilograms:
         return Mass(LEAST_KG, (0.0, 0.0, 0.0))
-    x, y, z = np.average([point.xyz for point, _ in lumps], axis=0, weights=[kg for _, kg in lumps]).tolist()
+    x, y, z = (sum(point.xyz[axis] * kg for point, kg in lumps) / kilograms for axis in range(3))
     return Mass(kilograms, (x, y, z))

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+import msgspec
 import numpy as np
 
 from elastiq.arrays import Floats, Ints
@@ -51,8 +52,7 @@ def capsule_name(link: str, number: int) -> str:
     return f"{link}:{number}"
 
 
-@dataclass(frozen=True)
-class Servo:
+class Servo(msgspec.Struct, frozen=True):
     name: str
     board: str
     channel: int
@@ -83,8 +83,7 @@ class Servo:
         return float(np.interp(degrees, self.degrees, self.pulses_us))
 
 
-@dataclass(frozen=True)
-class Limit:
+class Limit(msgspec.Struct, frozen=True):
     """A limit in SI units, and how the robot file would state it: `scale * value + offset`, in `unit`."""
 
     linear: LinearLimit
@@ -99,8 +98,10 @@ class Limit:
         return f"{self.linear.name} would be at {shown:g} {self.unit}, outside {lower:g} to {upper:g}"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Limb:
+    """A chain of the robot's joints, and how it is solved."""
+
     name: str
     chain: Chain
     columns: Ints  # where the chain's joints are among the robot's
@@ -138,8 +139,10 @@ class Limb:
         return Solver(self.chain, **(settings | overrides))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Robot:
+    """All that a robot file says."""
+
     name: str
     path: Path
     tree: Tree

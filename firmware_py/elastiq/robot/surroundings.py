@@ -1,5 +1,6 @@
 """A robot's scene: what it is made of, what stands round it, and what its file leaves to be assumed."""
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ from elastiq.robot.model import BODY, Limb, Robot, capsule_name
 _LEVEL_M = 1e-3
 
 
+@functools.lru_cache(maxsize=1)  # the scene, the balance and the gaits each ask for it
 def skeleton_of(robot: Robot) -> Skeleton:
     joints = {joint.name: joint for joint in robot.tree.joints}
     moving = {

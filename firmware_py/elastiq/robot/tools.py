@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+
+import msgspec
 
 from elastiq.robot.checks import BadKey, Raw, read_table, read_tables, require_distinct, require_known
 from elastiq.robot.geometry import MM_PER_M
@@ -13,8 +14,7 @@ SERVO_SETTLE_S = 0.15  # a servo lags its pulses
 _KEYS_OF = {"lift_mm": (), "servo": ("on_deg", "off_deg"), "gpio": ("active", "safe")}
 
 
-@dataclass(frozen=True)
-class Tool:
+class Tool(msgspec.Struct, frozen=True):
     """It has one of `lift_m`, `joint` and `output`."""
 
     name: str

@@ -22,7 +22,6 @@ from elastiq.hardware.pins import StopInput
 from elastiq.motion.pace import smoothing_warning
 from elastiq.motion.planner import Planner
 from elastiq.native import memory_warning
-from elastiq.physics.loading import open_world
 from elastiq.realtime import mailbox as words
 from elastiq.realtime.battery import Gauge
 from elastiq.realtime.machine import Machine
@@ -36,7 +35,6 @@ from elastiq.service.logs import logging_off_the_links
 from elastiq.service.notify import Notifier
 from elastiq.service.processes import Child, open_descriptors
 from elastiq.service.state_folder import open_store
-from elastiq.service.trace import TracePipe, open_trace
 from elastiq.transports.links import Links
 
 log = logging.getLogger(__name__)
@@ -74,7 +72,11 @@ class Service:
                 stop_input = StopInput(robot.safety.gpio_chip, robot.safety.stop_gpio)
                 opened.callback(stop_input.close)
                 stop_pressed = lambda: stop_input.pressed  # noqa: E731
-            self._world = open_world(robot, buses, self.bank.period_s, slope_deg) if physics else None
+            self._world = None
+            if physics:
+                from elastiq.physics.loading import open_world
+
+                self._world = open_world(robot, buses, self.bank.period_s, slope_deg)
             imu = Imu(robot.imu, buses) if robot.imu and (physics or not simulate) else None
             gauge = None if robot.battery is None else Gauge(robot.battery, buses)
             planner = Planner(robot)
@@ -89,7 +91,11 @@ class Service:
             self.controller.simulated_pose = None if self._world is None else self._world.shared_pose
             self.links = opened.enter_context(contextlib.closing(open_links(self.controller)))
             self._notifier = opened.enter_context(contextlib.closing(Notifier()))
-            self._trace = opened.enter_context(open_trace(trace, robot, keep_earlier=True)) if trace else None
+            self._trace = None
+            if trace:
+                from elastiq.service.trace import open_trace
+
+                self._trace = opened.enter_context(open_trace(trace, robot, keep_earlier=True))
             self._opened = opened.pop_all()
         self._children: list[Child] = []
         self._stopping = self._insisting = False
@@ -136,6 +142,8 @@ class Service:
         if (world := self._world) is not None:
             observers = [*observers, lambda *_: world.advance()]
         if self._trace is not None:
+            from elastiq.service.trace import TracePipe
+
             pipe = TracePipe(self._trace, self.machine, self.bank)
             self._children.append(Child(pipe.write_out, open_descriptors() - {2, pipe.reader, self._trace.fileno()}))
             needed, observers = needed | {pipe.writer}, [*observers, pipe.record]
@@ -156,7 +164,7 @@ class Service:
             log.warning("%s", warning)
         while not (controller.loop.words[words.TICKS] or self._stopping):
             self._watch_loop()
-            time.sleep(0.001)
+            time.sleep(0.0002)
         if not (controller.simulated or controller.loop.words[words.REAL_TIME]):
             log.info("the loop has no real-time priority; the systemd unit grants it")
         self._notifier.send("READY=1")

@@ -2,11 +2,11 @@
 
     magic line | SHA-256 of the rest | one line of JSON: format, key, and each array's type and shape | the arrays
 
-Arrays are little-endian and follow one another in the header's order.
+Arrays are little-endian and follow one another in the header's order. The cache keeps the last two parts, sealed as a
+library is.
 """
 
 import contextlib
-import hashlib
 import json
 import math
 from collections.abc import Callable, Mapping
@@ -16,9 +16,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from elastiq.digests import digest
 from elastiq.errors import InputError
 from elastiq.files import cache_folder, read_bytes, write_atomically
-from elastiq.native.library import warn_of_unwritable
+from elastiq.native.library import read_sealed, warn_of_unwritable, write_sealed
+from elastiq.native.once import IMPORTING
 
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -33,11 +35,8 @@ _MEND = "Make it again with `elastiq fit`."
 
 def save(path: Path, key: str, arrays: Arrays) -> None:
     """`key` names all that the arrays depend on, such as a hash of the geometry."""
-    stored = {name: np.asarray(array, array.dtype.newbyteorder("<")) for name, array in arrays.items()}
-    layout = {name: [array.dtype.str, array.shape] for name, array in stored.items()}
-    header = json.dumps({"format": FORMAT, "key": key, "arrays": layout}).encode()
-    body = b"".join([header, b"\n", *(array.tobytes() for array in stored.values())])
-    write_atomically(path, _MAGIC + hashlib.sha256(body).digest() + body)
+    body = _pack(key, arrays)
+    write_atomically(path, _MAGIC + _checksum(body) + body)
 
 
 def load(path: Path, key: str | None = None) -> Arrays:
@@ -46,8 +45,26 @@ def load(path: Path, key: str | None = None) -> Arrays:
     if not data.startswith(_MAGIC):
         raise InputError(f"{path}: not an Elastiq model file. {_MEND}")
     start = len(_MAGIC) + _DIGEST_BYTES
-    if hashlib.sha256(memoryview(data)[start:]).digest() != data[len(_MAGIC) : start]:
+    if _checksum(memoryview(data)[start:]) != data[len(_MAGIC) : start]:
         raise InputError(f"{path}: damaged: its checksum is wrong. {_MEND}")
+    return _read(path, data, start, key)
+
+
+def _checksum(body: bytes | memoryview) -> bytes:
+    with IMPORTING:
+        import hashlib  # it loads OpenSSL, which a service has no use for
+
+    return hashlib.sha256(body).digest()
+
+
+def _pack(key: str, arrays: Arrays) -> bytes:
+    stored = {name: np.asarray(array, array.dtype.newbyteorder("<")) for name, array in arrays.items()}
+    layout = {name: [array.dtype.str, array.shape] for name, array in stored.items()}
+    header = json.dumps({"format": FORMAT, "key": key, "arrays": layout}).encode()
+    return b"".join([header, b"\n", *(array.tobytes() for array in stored.values())])
+
+
+def _read(path: Path, data: bytes, start: int, key: str | None) -> Arrays:
     try:
         offset = data.index(b"\n", start) + 1
         header = json.loads(data[start:offset])
@@ -76,13 +93,14 @@ def cached(key: str, build: Callable[[], Arrays]) -> Arrays:
 
     Put `native.source_hash(__name__)` in the key, so that a change to the fitting code makes a new entry.
     """
-    path = cache_folder() / "models" / f"{hashlib.blake2b(key.encode(), digest_size=12).hexdigest()}.model"
-    with contextlib.suppress(InputError):
-        return load(path, key)
+    path = cache_folder() / "models" / f"{digest(key.encode()).hex()}.arrays"
+    if data := read_sealed(path):
+        with contextlib.suppress(InputError):
+            return _read(path, data, 0, key)
     arrays = build()
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        save(path, key, arrays)
+        write_sealed(path, _pack(key, arrays))
     except (InputError, OSError):
         warn_of_unwritable(cache_folder())
     return arrays

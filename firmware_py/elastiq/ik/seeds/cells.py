@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from elastiq.arrays import Floats, Ints
+from elastiq.digests import digest
 from elastiq.ik.elastic.model import FEATURES, PITCH, POSE, Problem, Split
 from elastiq.ik.polynomial import store
 from elastiq.ik.problem import GOAL_DIMENSIONS, sample_joints
@@ -23,7 +24,6 @@ from elastiq.kinematics.chain import Chain
 from elastiq.kinematics.forward import DRIVER, MULTIPLIER
 from elastiq.kinematics.frames import rotation_from_quaternion
 from elastiq.native import dtype_of, source_hash
-from elastiq.native.identity import digest
 
 BRANCHES = 6
 SAMPLES_PER_CELL = 32
