@@ -8,7 +8,18 @@ from benchmarks.headlines import headlines
 from benchmarks.method_tables import paths, polynomial, relaxations
 from benchmarks.motion_tables import collision_commands, collision_meshes, collision_routes, walking
 from benchmarks.report import RESULTS, load
-from benchmarks.service_tables import bus, deadlines, dragging, endurance, footprint, loop, methods, tick, wire
+from benchmarks.service_tables import (
+    bus,
+    deadlines,
+    dragging,
+    endurance,
+    features,
+    footprint,
+    loop,
+    methods,
+    tick,
+    wire,
+)
 from benchmarks.solver_tables import costs, peers, success
 
 ROOT = Path(__file__).parent.parent
@@ -18,7 +29,7 @@ BLOCK = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 TABLES = {make.__name__: make for make in (tick, footprint, deadlines, wire, walking, endurance, methods, relaxations)}
 TABLES |= {make.__name__: make for make in (polynomial, collision_commands, collision_meshes, collision_routes)}
-TABLES |= {make.__name__: make for make in (paths, peers, success, costs, loop, dragging)}
+TABLES |= {make.__name__: make for make in (paths, peers, success, costs, loop, dragging, features)}
 # The file and the key of each table that does not have a file of its own name, with its "figures".
 SOURCES = {
     "methods": ("methods", "methods"),

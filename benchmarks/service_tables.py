@@ -154,6 +154,20 @@ def dragging(figures):
     )
 
 
+def cost(figures):
+    scale, unit = (1000, "ms") if figures["wall_s"] < 0.1 else (1, "s")
+    wall, cpu = (short(scale * figures[key]) for key in ("wall_s", "cpu_s"))
+    return f"{wall} / {cpu} {unit}, {figures['peak_mb']:.0f} MB"
+
+
+def features(figures):
+    def cells(cases):
+        return [*(cell for name, each in cases.items() for cell in (name, cost(each))), "", ""][:4]
+
+    heading = ["Feature", "Small input", "Wall / CPU, peak", "Large input", "Wall / CPU, peak"]
+    return table(heading, [[feature, *cells(cases)] for feature, cases in figures.items()])
+
+
 def bus():
     """Calculated, by the functions with which the service refuses a rate."""
 
