@@ -104,6 +104,7 @@ mutants: $(VENV)/.with-test
 		tests/service/test_guard.py tests/service/test_states.py
 	$(BIN)/coverage report --fail-under=100
 	$(BIN)/python tests/mutants.py tables
+	$(BIN)/python tests/mutants.py kernels
 	$(BIN)/python tests/mutants.py logic
 
 # The service is measured in a second environment that, like a Pi's, has no SciPy. ONLY="tick wire" runs a part.

@@ -54,7 +54,7 @@ class Ours:
     def __init__(self, robot, joints):
         buses, self.now, self.joints = EmulatedBuses(), 0.0, joints
         warm_up(robot, planner := Planner(robot))
-        self.machine = Machine(robot, open_bank(robot, buses), planner.touches, stance=planner.stance)
+        self.machine = Machine(robot, open_bank(robot, buses), planner.scene.lookout, stance=planner.stance)
         self.controller = Controller(robot, planner, self.machine, lambda: self.now)
         make_null(buses.bus(1))
         self.controller.enable()
@@ -108,14 +108,20 @@ class Ours:
         self.go_to_start()
         controller, machine, ticking_s = self.controller, self.machine, 0.0
         lines = [[Target(limb, tuple(xyz)) for limb, xyz in enumerate(row)] for row in tips_m.tolist()]
-        began = time.perf_counter()
-        for targets in lines:
+        for targets in lines:  # a pass of its own, since reading the clock would count in the whole
             controller.poll()
             controller.stream(targets)
             self.now += controller.period_s
             accepted = time.perf_counter()
             machine.tick(self.now)
             ticking_s += time.perf_counter() - accepted
+        self.go_to_start()
+        times = (self.now + controller.period_s * np.arange(1, len(lines) + 1)).tolist()
+        began = time.perf_counter()
+        for self.now, targets in zip(times, lines, strict=True):
+            controller.poll()
+            controller.stream(targets)
+            machine.tick(self.now)
         ended = time.perf_counter()
         self.settle()
         miss_m = np.abs(np.array(controller.status().tips)[:, :3] - tips_m[-1]).max()

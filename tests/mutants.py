@@ -15,6 +15,7 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 TESTS = Path(__file__).parent
@@ -25,22 +26,24 @@ LOGIC = {
     "elastiq.control.remote": "",
     "elastiq.control.supervisor": """aside hold apply_hold resume cancel_jog release reset emergency_stop halt _stop
         _end_jobs _latch alarm_for require_no_alarm unlock other_drives take_turn is_driven refuse leave""",
-    "elastiq.control.controller": """LONG_SILENCE_S poll _take_news _read_snapshot forget_plans submit
-        park_and_release plan enable wind_down _park_unasked""",
+    "elastiq.control.controller": """LONG_SILENCE_S poll _mind_host _take_news _read_snapshot enable wind_down
+        _park_unasked""",
+    "elastiq.control.mover": "forget_plans submit park_and_release stream plan",
     "elastiq.realtime.machine": """SERVOS_HALT_S LONG_STALL_S PLANNER_TIMEOUT_S tick halt unreported_fault _read_mail
         _turn _watch_stop_input _watch_planner _after_stall _stop _release _note_fault""",
-    "elastiq.realtime.mailbox": "post take publish snapshot",
     "elastiq.gcode.host": "step _drive",
 }
-# Mutants that do the same as the code, only more slowly.
+KERNELS = {"elastiq.realtime.mailbox": "_write _read _post _take _publish _fetch"}
+# How those mutants begin that do the same as the code, only more slowly.
 EQUIVALENT = {
     "remote: free >= 0": "at 0 both answers are 0",
     "controller: if True: self.spins.mind(self.clock())": "it has nothing to mind",
+    "machine: if True: stops = urgent": "the word says what it said before",
+    "machine: if True: walking = self._walking": "at rest, the robot is put where it is",
     "machine: if True: self._turn()": "it has nothing to turn",
     "machine: if True: self._switch()": "it has nothing to switch",
     "controller: if True: self.inputs.poll(now)": "it has nothing to read",
     "controller: True and self._planning is None": "with no body move under way, there is nothing to carry on",
-    "mailbox: waiting + len(mail)": "no byte past `waiting` is looked at",
 }
 SWAPS = {
     ast.Lt: [ast.LtE, ast.GtE],
@@ -185,7 +188,8 @@ class Logic:
         if isinstance(mutant, ast.FunctionDef):
             mutant.decorator_list, made = [], {}
             exec(compile(ast.Module([mutant], []), source, "exec"), vars(self.module), made)
-            function = getattr(function := getattr(self._owner, mutant.name), "fget", function)
+            function = getattr(self._owner, mutant.name)
+            function = getattr(function, "fget", getattr(function, "function", function))
             function.__code__, function.__defaults__ = made[mutant.name].__code__, made[mutant.name].__defaults__
             lines = (
                 [line] if any((source, line) in test.lines for test in tests) else range(line, mutant.end_lineno + 1)
@@ -203,9 +207,9 @@ class Logic:
 class Test:
     """A plain function, with no fixture. It is run once here, to learn which lines it covers."""
 
-    def __init__(self, item):
+    def __init__(self, item, modules):
         self.run = lambda: item.function(**getattr(getattr(item, "callspec", None), "params", {}))
-        self.lines, sources = set(), {sys.modules[name].__file__ for name in LOGIC}
+        self.lines, sources = set(), {sys.modules[name].__file__ for name in modules}
 
         def trace(frame, _event, _argument):
             if frame.f_code.co_filename in sources:
@@ -219,17 +223,17 @@ class Test:
         self.cpu_s = time.process_time() - began
 
 
-def logic():
+def logic(wanted_by_module, path):
     class Collector:
         def pytest_collection_finish(self, session):
             items.extend(session.items)
 
     items = []
     logging.disable()
-    if pytest.main(["-qqq", "--assert=plain", "-p", "no:cacheprovider", str(TESTS / "control")], [Collector()]):
-        sys.exit("tests/control fails with nothing broken")
-    tests = sorted(map(Test, items), key=lambda test: test.cpu_s)
-    for name, wanted in LOGIC.items():
+    if pytest.main(["-qqq", "--assert=plain", "-p", "no:cacheprovider", str(TESTS / path)], [Collector()]):
+        sys.exit(f"tests/{path} fails with nothing broken")
+    tests = sorted((Test(item, wanted_by_module) for item in items), key=lambda test: test.cpu_s)
+    for name, wanted in wanted_by_module.items():
         module, parts = sys.modules[name], {}
         for node in ast.parse(Path(module.__file__).read_text()).body:
             if isinstance(node, ast.ClassDef):
@@ -237,6 +241,8 @@ def logic():
                 parts |= {part: (part.name, getattr(module, node.name)) for part in methods}
             elif isinstance(node, ast.Assign):
                 parts[node] = ast.unparse(node.targets[0]), module
+            elif isinstance(node, ast.FunctionDef) and wanted:
+                parts[node] = node.name, module
         if missing := set(wanted.split()) - {part_name for part_name, _ in parts.values()}:
             sys.exit(f"{name} has no {missing}")
         for part, (part_name, owner) in parts.items():
@@ -249,7 +255,8 @@ def survivor(index):
     mutant, line, text = mutate(target.part, *change)
     name = target.module.__name__.rpartition(".")[2]
     if in_a_fork(lambda: target.passes(mutant, line)):
-        return f"{name}.py:{line}: {text}", EQUIVALENT.get(f"{name}: {text}")
+        excuses = (why for start, why in EQUIVALENT.items() if f"{name}: {text}".startswith(start))
+        return f"{name}.py:{line}: {text}", next(excuses, None)
 
 
 MUTANTS = []
@@ -272,9 +279,13 @@ def try_all(targets, chosen):
 
 def main(group, *chosen):
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
-    if group == "tables":
+    if group != "logic":
         os.environ["ELASTIQ_KERNELS"] = "python"
-    targets = logic() if group == "logic" else [Table(importlib.import_module(name)) for name in TABLES]
+        np.seterr(over="ignore")  # a checksum wraps
+    if group == "tables":
+        targets = [Table(importlib.import_module(name)) for name in TABLES]
+    else:
+        targets = logic(LOGIC, "control") if group == "logic" else logic(KERNELS, "control/test_mailbox.py")
     made, survived = try_all(targets, chosen)
     print(f"{made} mutants, {survived} survived")
     sys.exit(survived > 0)

@@ -121,7 +121,9 @@ def _run_planner(robot, planner, folder, serial, steps, loop_steps):
     bank = open_bank(robot, buses := EmulatedBuses(folder / "chips"))
     loop_needs, pid = open_descriptors() - {steps.connection.fileno()}, os.getpid()
     with open_store(robot, folder / "state", simulated=True) as store, open_inputs(robot, buses) as inputs:
-        machine = Machine(robot, bank, planner.touches, away_from_park=not store.parked, lines=open_lines(robot, buses))
+        machine = Machine(
+            robot, bank, planner.scene.lookout, away_from_park=not store.parked, lines=open_lines(robot, buses)
+        )
         controller = Controller(robot, planner, machine, steps.clock, store, True, inputs)
         links = Links(controller, serial, folder / "socket")
         controller.lock = _SlowPlanning(links, steps)

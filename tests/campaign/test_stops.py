@@ -8,6 +8,7 @@ import os
 import sys
 from collections import Counter
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 
@@ -81,18 +82,18 @@ def unlock_for_all(self, *arguments, unlock=Controller.unlock, **options):
         job.begin_again()
 
 
-def drop_every_fifth_move(self, command, obey=Machine._obey):
-    if command.moves % 5 != 4:
-        obey(self, command)
+def drop_every_fifth_move(self, event, path, obey=Machine._obey):
+    if self._mail.tally[0] % 5 != 4:
+        obey(self, event, path)
 
 
 def obey_any_epoch(self, read_mail=Machine._read_mail):
-    commands, self.mailbox.take = type(self.mailbox).take(self.mailbox), list
-    read_mail(self)
-    for command in commands:
-        self._changed = True
-        if command.event in machine.TRANSITIONS[self.state]:
-            self._obey(command)
+    def take_as_present(take=self._mail.take):
+        taken, epoch, event, rows = take()
+        return taken, self._epoch if machine.EVENTS[event] in machine.TRANSITIONS[self.state] else epoch, event, rows
+
+    with mock.patch.object(self._mail, "take", take_as_present):
+        read_mail(self)
 
 
 def switch_regardless(self, faults, heartbeat, update=Switches.update):

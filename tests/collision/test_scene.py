@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from elastiq.cli.solve import command as solve
+from elastiq.collision.sweep import may_touch
 from elastiq.control.virtual import VirtualController
 from elastiq.errors import ElastiqError, InputError
 from elastiq.ik.unreachable import Unreachable
@@ -211,7 +212,7 @@ def test_a_sweep_agrees_with_looking_at_many_poses_whatever_it_has_carried(prese
     for _ in range(400):
         there = here + rng.choice([0.03, 0.3, 1.0]) * (rng.uniform(*robot.joint_bounds) - here)
         touching = any(map(still.contact_at, np.linspace(here, there, 300)))
-        assert bool(scene.contact(here, there[None])) == scene.touches(here, there[None]) == touching
+        assert bool(scene.contact(here, there[None])) == may_touch(scene.lookout, here, there[None]) == touching
         here, blocked = here if touching else there, blocked + touching
     assert 10 < blocked < 300
 

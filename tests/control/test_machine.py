@@ -6,15 +6,24 @@ import numpy as np
 import pytest
 
 from elastiq.realtime import mailbox as words
+from elastiq.realtime.mailbox import PlannerEnd
 from elastiq.realtime.states import Cause, Event, State
 from tests.control.bench import at_mm, comes_to_rest, idle, moving, off, to
 from tests.service.rig import Rig
 
 
+def published(bench):
+    """The loop's report, fetched with no heartbeat."""
+    end, word = PlannerEnd(bench.machine.mailbox), bench.machine.mailbox.words
+    assert end.fetch()
+    word[words.HEARTBEAT] -= 1
+    return end.report
+
+
 def alone(bench, ticks):
     for _ in range(ticks):
         bench.tick_loop()
-    return bench.machine.mailbox.snapshot()
+    return published(bench).head
 
 
 def steps_mm(bench, count):
@@ -57,6 +66,19 @@ def test_only_a_command_of_the_present_epoch_runs():
     controller.loop.stop()
     controller.submit(to(6))
     assert comes_to_rest(bench) == 6 and controller.alarm is None
+
+
+def test_a_command_waits_until_it_is_announced_and_whole():
+    bench, controller = idle()
+    mailbox, before = bench.machine.mailbox, bench.machine.mailbox.words[words.POSTED]
+    controller.submit(to(5))
+    posted, mailbox.words[words.POSTED] = mailbox.words[words.POSTED], before
+    assert alone(bench, 2).state is State.IDLE
+    mailbox.words[words.POSTED] = posted
+    mailbox._ring[posted - 1] ^= 1
+    assert alone(bench, 2).state is State.IDLE
+    mailbox._ring[posted - 1] ^= 1
+    assert comes_to_rest(bench) == 5
 
 
 def test_the_loop_publishes_only_what_is_new():
@@ -113,7 +135,7 @@ def test_the_stop_input_stops_once_for_each_press(emergency):
     pressed.append(True)
     snapshot = alone(bench, 20)
     assert (snapshot.faults, snapshot.cause, snapshot.stop_pressed) == (1, Cause.EMERGENCY_STOP, True)
-    assert snapshot.at_rest and snapshot.enabled == (emergency == "stop") and b"input" in snapshot.reason
+    assert snapshot.at_rest and snapshot.enabled == (emergency == "stop") and b"input" in published(bench).reason
     pressed.clear()
     snapshot = alone(bench, 1)
     assert snapshot.faults == 1 and not snapshot.stop_pressed
@@ -122,7 +144,8 @@ def test_the_stop_input_stops_once_for_each_press(emergency):
 def test_a_fault_is_unreported_until_the_planner_looks():
     bench, controller = idle()
     bench.machine.halt(Cause.GUARD, "x" * 9999)
-    assert alone(bench, 1).reason == b"x" * words.MAX_REASON_BYTES and bench.machine.unreported_fault == Cause.GUARD
+    alone(bench, 1)
+    assert published(bench).reason == b"x" * words.MAX_REASON_BYTES and bench.machine.unreported_fault == Cause.GUARD
     controller.poll()
     assert bench.machine.unreported_fault == 0
 
@@ -144,7 +167,7 @@ def stall(bench, seconds):
     bench.machine._now, bench.now = 0.0, seconds
     bench.machine.tick(seconds)
     bench._rows.append(bench.joints)
-    return bench.machine.mailbox.snapshot()
+    return published(bench).head
 
 
 @pytest.mark.parametrize(("seconds", "at_rest"), [(0.1 + 0.02, False), (0.125, True), (1.0, True)])
@@ -167,5 +190,5 @@ def test_after_a_long_stall_nothing_starts_by_itself():
     controller.unlock()
     version = alone(bench, 1).version
     assert stall(bench, 9.0).version == version
-    controller.loop.post(Event.MOVE, np.empty(0))
+    controller.loop.post(Event.MOVE, words.NO_PATH)
     assert stall(bench, 1.01).faults == 2

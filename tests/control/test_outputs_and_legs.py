@@ -129,12 +129,26 @@ def test_a_body_move_on_a_stream_goes_on_between_targets_but_not_inside_a_plan()
     bench.controller.stream([Target(0, bench.controller.planned(0)[:3])])
     host.do("G101 Z-10 F1200")
     bench.now += 0.1
-    posted = bench.machine.mailbox.posted
+    posted = bench.controller.loop.segments_posted
     while_planning(bench.controller, bench.controller.poll)
     bench.controller.aside(int)
-    assert bench.machine.mailbox.posted == posted
+    assert bench.controller.loop.segments_posted == posted
     bench.settle()
     assert body_z_mm(bench) == pytest.approx(-10, abs=0.1)
+
+
+def test_a_body_pose_stays_on_top_of_streamed_targets_until_joints_are_streamed():
+    bench, host = standing()
+    controller = bench.controller
+    feet = [Target(limb, controller.planned(limb)[:3]) for limb in range(4)]
+    controller.stream(feet)
+    host.do("G101 Z-10 F6000")
+    for _ in range(30):
+        bench.tick()
+        controller.stream(feet)
+    assert body_z_mm(bench) == pytest.approx(-10, abs=0.1)
+    controller.stream(joints={0: 0.0})
+    assert controller.legs.on_stream is None
 
 
 def test_the_bodys_zero_is_the_last_pose_that_was_reached_or_park_once_enabled():

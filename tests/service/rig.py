@@ -83,7 +83,7 @@ class Rig:
         self.buses = buses or EmulatedBuses()
         self.bank = open_bank(self.robot, self.buses)
         self.now, planner = 0.0, planner or Planner(self.robot)
-        self.machine = Machine(self.robot, self.bank, planner.touches, **options)
+        self.machine = Machine(self.robot, self.bank, planner.scene.lookout, **options)
         self.controller = Controller(self.robot, planner, self.machine, lambda: self.now, store)
         self.job = self.controller.jobs.add()
         self.chips = {name: self.buses.chip(board.bus, board.address) for name, board in self.robot.boards.items()}

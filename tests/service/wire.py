@@ -38,7 +38,7 @@ class Bench:
 
     def __init__(self, robot=GANTRY, clock=None, store=None, inputs=None, **options):
         loaded, planner = _planned(robot)
-        self.now, self.machine = 0.0, Machine(loaded, None, planner.touches, **options)
+        self.now, self.machine = 0.0, Machine(loaded, None, planner.scene.lookout, **options)
         self.controller = Controller(loaded, planner, self.machine, clock or (lambda: self.now), store, True, inputs)
         self.hosts, self.sessions = Hosts(self.controller, StoredPrograms(self.controller)), []
         self._rows = []

@@ -243,9 +243,11 @@ def test_a_leg_that_the_loops_own_check_holds_back_ends_the_walk_with_an_alarm()
     walker.walk(1.0, 0.1)
     while heights(walker)[-1].max() < 0.01:
         walker.tick()
-    answers = iter([True] * 4)
-    walker.machine._stream._touches = lambda *_: next(answers, False)
     walker.client.walk(0.1)
+    limits = walker.machine._stream.chase.limits
+    kept, limits[:, -1] = limits[:, -1].copy(), -1e6
+    walker.tick(4)
+    limits[:, -1] = kept
     walker.settle()
     assert walker.client.status().alarm_code == Cause.WALK_BLOCKED and heights(walker)[-1].max() < DOWN_M
     assert_within_limits(walker)

@@ -57,7 +57,7 @@ def driving(robot: Robot, simulate: bool) -> Iterator[Drive]:
         print("Preparing the solver, which is slow the first time.", flush=True)
         planner = Planner(robot)
         warm_up(robot, planner)
-        machine = Machine(robot, rig.bank, planner.touches, rig.stop_pressed)
+        machine = Machine(robot, rig.bank, planner.scene.lookout, rig.stop_pressed)
         controller = Controller(robot, planner, machine, time.monotonic, simulated=simulate)
         park = (
             f"{name} {value:.0f}" for name, value in zip(robot.joint_names, robot.park * robot.joint_scale, strict=True)

@@ -24,13 +24,13 @@ from elastiq.collision.skeleton import Part, Point, Skeleton
 from elastiq.collision.sweep import (
     CLEAR,
     UNDECIDED,
+    Lookout,
     Model,
     Sweep,
     Watch,
     clearance_range,
     look_quickly,
     look_thoroughly,
-    may_touch,
 )
 from elastiq.kinematics.forward import Body
 from elastiq.native import dtype_of
@@ -92,8 +92,7 @@ class Scene:
         sweep, work = self.new_sweep(may_leave=True), QUICK_WORK + 4 * len(self.pairs)
         self._look_quickly = look_quickly.bind(sweep, work)
         self._look_strictly = look_quickly.bind(self.new_sweep(may_leave=False), work)
-        # For the tick: no text and no allocation. A path that there is no time to clear counts as blocked.
-        self.touches: Callable[[Floats, Floats], bool] = may_touch.bind(sweep, work)
+        self.lookout = Lookout(look=look_quickly, sweep=sweep, work=work)  # for the tick: no text and no allocation
 
     def contact(self, start: Floats, path: Floats) -> str | None:
         """What first touches on straight moves from `start` through the rows. It may start in contact, and leave."""

@@ -5,6 +5,7 @@ have spent its clearance. Clearances are carried from call to call: a small step
 """
 
 import math
+from collections.abc import Callable
 
 from elastiq.collision.distances import LEAST_ADVANCE_M, ROUNDING_M, Contact, Link, Solid, gap
 from elastiq.kinematics.bodies import Hinge, place_bodies
@@ -237,10 +238,18 @@ def look_quickly(sweep: Sweep, work: int, start: Table[float], path: Rows[float]
     return contact_along(sweep, start, path, len(path))
 
 
-@entry()
-def may_touch(sweep: Sweep, work: int, start: Table[float], path: Rows[float]) -> bool:
-    sweep.work = work
-    return contact_along(sweep, start, path, len(path)) != CLEAR
+class Lookout(Struct):
+    """`look_quickly` and its first arguments, for other libraries, which are then spared compiling it."""
+
+    look: Callable[[Sweep, int, Table[float], Rows[float]], int]
+    sweep: Ref[Sweep]
+    work: int
+
+
+@kernel(inline=True)
+def may_touch(lookout: Lookout, start: Table[float], path: Rows[float]) -> bool:
+    """A path that there is no time to clear counts as blocked."""
+    return lookout.look(lookout.sweep, lookout.work, start, path) != CLEAR
 
 
 @entry(nogil_rows=1)

@@ -11,7 +11,7 @@ from elastiq.motion.moves import BodyMove, Line, Refusal, Refused
 from elastiq.realtime.states import Cause, Event, State
 
 if TYPE_CHECKING:
-    from elastiq.control.controller import Controller
+    from elastiq.control.mover import Mover
     from elastiq.control.walking import Walking
     from elastiq.motion.gait.source import GaitSource
 
@@ -20,7 +20,7 @@ LOWERING_M_S = 0.08
 
 
 class Legs:
-    def __init__(self, controller: "Controller", source: "GaitSource | None") -> None:
+    def __init__(self, controller: "Mover", source: "GaitSource | None") -> None:
         self._controller, self._loop = controller, controller.loop
         robot, planner = controller.robot, controller.planner
         self.footing = Footing(robot, controller.queue_end())
@@ -48,7 +48,7 @@ class Legs:
         """Its pose now. None for a robot with no feet."""
         if not self.footing.limbs:
             return None
-        here = self._controller.planner.waypoint(np.frombuffer(self._loop.snapshot.point))
+        here = self._controller.planner.waypoint(self._loop.report.point)
         return here.body if self.is_walking else self.footing.body(here)
 
     def planned_body(self) -> Pose:

@@ -4,7 +4,7 @@ from elastiq.control.jobs import Job
 from elastiq.control.remote import RemoteLoop
 from elastiq.control.servos import Spins
 from elastiq.motion.keyframes import Performance
-from elastiq.realtime.mailbox import BACKLOG_BYTES
+from elastiq.realtime.mailbox import BACKLOG_WORDS
 from elastiq.realtime.states import Event
 
 
@@ -14,7 +14,7 @@ class Playback:
     def __init__(self, loop: RemoteLoop, show: Performance, period_s: float, spins: Spins, owner: Job | None) -> None:
         self._loop, self._path, self._period_s, self._epoch = loop, show.plan.path, period_s, loop.epoch
         self._speeds, self._spins, self._owner = show.speeds, spins, owner
-        self._batch, self._sent = max(BACKLOG_BYTES // self._path[0].nbytes, 1), 0
+        self._batch, self._sent = max(BACKLOG_WORDS // self._path[0].size, 1), 0
         self.played_s = 0.0
 
     def feed(self) -> bool:

@@ -1,34 +1,31 @@
 """The loop as the planner's process sees it: the last snapshot, and what has been asked of it since."""
 
-import msgspec
-
 from elastiq.arrays import Floats
 from elastiq.motion.trajectory import QUEUE_SEGMENTS
 from elastiq.realtime import mailbox as words
-from elastiq.realtime.mailbox import Mailbox
+from elastiq.realtime.mailbox import NUMBER_OF, STATES, Mailbox, PlannerEnd
 from elastiq.realtime.states import TRANSITIONS, Event, State
 
 
 class RemoteLoop:
-    """`state` and `at_rest` allow for commands that the loop has yet to take. Only `refresh` brings news from it."""
+    """`state` and `at_rest` allow for commands that the loop has yet to take. Only `refresh` brings news from it.
+
+    That overwrites `snapshot` and `report` in place, and may come from another thread while this one plans.
+    """
+
+    state: State
+    at_rest: bool
+    caught_up: bool
 
     def __init__(self, mailbox: Mailbox) -> None:
-        self._mailbox, self.words = mailbox, mailbox.words
-        snapshot = mailbox.snapshot()
-        assert snapshot is not None  # the loop is not running yet
-        self.state, self.at_rest = snapshot.state, snapshot.at_rest
-        self.snapshot = msgspec.structs.replace(snapshot, version=0)  # so that it is news
+        self._mail, self.words = PlannerEnd(mailbox), mailbox.words
+        self.report, self.snapshot = self._mail.report, self._mail.report.head
         self.held = self._releasing = False
-        self._stops = self._rows_posted = self._moves = self.segments_posted = 0
+        self.epoch = self.faults = self._stops = self._posted = self._taken = 0
+        self._rows_posted = self._moves = self.segments_posted = 0
         self._moves_s = 0.0
-
-    @property
-    def epoch(self) -> int:
-        return self._stops + self.snapshot.faults
-
-    @property
-    def caught_up(self) -> bool:
-        return self.snapshot.taken == self._mailbox.posted and self.snapshot.stops == self._stops
+        self.refresh()
+        self.snapshot.version = 0  # so that it is news again
 
     @property
     def braking(self) -> bool:
@@ -37,28 +34,30 @@ class RemoteLoop:
 
     def refresh(self) -> bool:
         """Tell the loop that this process is alive. True if it has news."""
-        self.words[words.HEARTBEAT] += 1
-        if self.words[words.PUBLISHED] == self.snapshot.version or (snapshot := self._mailbox.snapshot()) is None:
+        if not self._mail.fetch():
             return False
-        faulted, self.snapshot = snapshot.faults != self.snapshot.faults, snapshot
-        if self.caught_up:
-            self.state, self.at_rest, self._rows_posted = snapshot.state, snapshot.at_rest, 0
-            self._releasing = False
-        elif faulted:
+        snapshot = self.snapshot
+        if snapshot.faults != self.faults:
+            self.faults, self.epoch = snapshot.faults, self._stops + snapshot.faults
             self.state, self.at_rest = State.STOPPING, False
+        self._taken = snapshot.taken
+        if self._taken == self._posted and snapshot.stops == self._stops:
+            self.state, self.at_rest, self._rows_posted = STATES[snapshot.state_number], snapshot.at_rest, 0
+            self.caught_up, self._releasing = True, False
         return True
 
     def post(self, event: Event, path: Floats, duration_s: float = 0.0) -> None:
-        self.state, self.at_rest = TRANSITIONS[self.state][event], False
+        self.state, self.at_rest, self.caught_up = TRANSITIONS[self.state][event], False, False
         self._rows_posted += len(path)
         self.segments_posted += len(path)
-        self._moves, self._moves_s = self._moves + (duration_s > 0.0), self._moves_s + duration_s
-        self.words[words.HEARTBEAT] += 1
-        self._mailbox.post(self._stops + self.snapshot.faults, event, self._moves, self._moves_s, path)
+        if duration_s > 0.0:
+            self._moves, self._moves_s = self._moves + 1, self._moves_s + duration_s
+        self._posted = self._mail.post(self.epoch, NUMBER_OF[event], self._moves, self._moves_s, path)
+        assert self._posted
 
     def stop(self, release: bool = False, held: bool = False) -> None:
         """Raise the epoch. The loop brakes, or ends the pulses, and drops all that is older."""
-        self._stops += 1
+        self._stops, self.epoch, self.caught_up = self._stops + 1, self.epoch + 1, False
         self._releasing |= release
         if release or not self.at_rest:
             self.state, self.at_rest = State.STOPPING, False
@@ -69,12 +68,14 @@ class RemoteLoop:
         self.words[words.URGENT] = self._stops * words.ONE_STOP + self._releasing * words.RELEASE + held * words.HOLD
 
     @property
+    def has_backlog(self) -> bool:
+        """The loop has so much mail yet to take that no more may be posted."""
+        return self._posted - self._taken >= words.BACKLOG_WORDS
+
+    @property
     def free_segments(self) -> int:
-        """0 while the queue is full, or the loop has yet to take its mail."""
-        if self._mailbox.posted - self.snapshot.taken >= words.BACKLOG_BYTES:
-            return 0
         free = QUEUE_SEGMENTS - self.queued_segments
-        return free if free > 0 else 0
+        return free if free > 0 and not self.has_backlog else 0
 
     @property
     def queued_segments(self) -> int:

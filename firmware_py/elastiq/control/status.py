@@ -3,8 +3,6 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from elastiq.arrays import Floats
 from elastiq.control.remote import RemoteLoop
 from elastiq.motion.planner import Planner
@@ -35,10 +33,10 @@ class Status(NamedTuple):
 
 def status_of(robot: Robot, planner: Planner, loop: RemoteLoop, period_s: float) -> Status:
     snapshot = loop.snapshot
-    point = np.frombuffer(snapshot.point).copy()
+    point = loop.report.point.copy()
     tips, speed_m_s = planner.waypoint(point).tips, 0.0
     if snapshot.moving:
-        earlier = np.frombuffer(snapshot.earlier_point)
+        earlier = loop.report.earlier_point
         for limb, tip in zip(robot.limbs, tips, strict=True):
             moved_m = math.dist(tip.xyz, limb.chain.forward(earlier[limb.columns])[:3, 3])
             speed_m_s = max(speed_m_s, moved_m / period_s)

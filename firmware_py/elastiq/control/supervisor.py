@@ -23,6 +23,10 @@ _LIVE = (State.JOGGING, State.STREAMING, State.WALKING)
 class Supervisor(ABC):
     """It is made holding `lock`, and lets go only while it plans. Then another thread may poll, and stop the robot."""
 
+    # With over 29 attributes in its dictionary, Python would be slower to find each one, and each method.
+    __slots__ = ("_holder", "_planning", "_serious", "_stay_put", "alarm", "clock", "holds", "jobs", "lock", "lockout",
+                 "loop", "on_alarm", "robot", "tools")  # fmt: skip
+
     def __init__(self, robot: Robot, loop: RemoteLoop, switches: Switches, clock: Callable[[], float]) -> None:
         self.robot, self.loop, self.clock = robot, loop, clock
         self.tools = Tools(robot, switches, loop)

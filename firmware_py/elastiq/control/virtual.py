@@ -35,7 +35,7 @@ class VirtualController(Controller):
     ) -> None:
         planner = planner or Planner(robot)
         self.machine = Machine(
-            robot, bank, planner.touches, away_from_park=away_from_park, stance=planner.stance, imu=imu
+            robot, bank, planner.scene.lookout, away_from_park=away_from_park, stance=planner.stance, imu=imu
         )
         if point is not None:
             self.machine.stand_at(point)
@@ -85,7 +85,7 @@ class VirtualController(Controller):
             self.tick()
         elif self.loop.at_rest:
             self.now = max(self.now, self.busy_until)
-        elif self.machine.mailbox.taken < self.machine.mailbox.posted:
+        elif self.machine.has_mail:
             self.machine.run_ahead(0)
         elif len(points := self.machine.run_ahead(FAST_FORWARD_TICKS)):
             self.now += len(points) * self.period_s

@@ -2,8 +2,6 @@
 
 from functools import cached_property
 
-import numpy as np
-
 from elastiq.arrays import Floats
 from elastiq.control.remote import RemoteLoop
 from elastiq.control.wishes import Pace, Wish
@@ -46,9 +44,8 @@ class Walking:
 
     def order(self, wish: Wish) -> tuple[Floats, Wish]:
         """The rows to post, and the wish with what it leaves out filled in."""
-        snapshot = self._loop.snapshot
-        point = np.frombuffer(snapshot.point)
-        now = Pose.of_row(point[-BODY_COLUMNS:]) if snapshot.state is State.WALKING else wish.body
+        state, point = self._loop.snapshot.state, self._loop.report.point.copy()
+        now = Pose.of_row(point[-BODY_COLUMNS:]) if state is State.WALKING else wish.body
         velocity, kept_m_s = wish.velocity or self.wish.velocity or ZERO, self.wish.feed_m_s
         feed_m_s = wish.feed_m_s or (wish.body == self.wish.body and kept_m_s) or POSE_RADII_S * self.stance.radius_m
         order = self._planner.order(self.gait(), velocity, wish.body, feed_m_s, now, self._report.slope)

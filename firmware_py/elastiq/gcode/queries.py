@@ -3,8 +3,9 @@
 import math
 
 from elastiq import __version__
-from elastiq.control.controller import MOVES_AHEAD, Controller
+from elastiq.control.controller import Controller
 from elastiq.control.jobs import Alarm, Job
+from elastiq.control.mover import MOVES_AHEAD
 from elastiq.control.status import Status as RobotStatus
 from elastiq.gcode.blocks import AXES
 from elastiq.gcode.interpreter import Interpreter

@@ -32,7 +32,7 @@ class Chip:
             self._retry(error, self._device.write, data)
 
     def read(self, register: int, length: int = 1) -> bytearray:
-        request, reply = bytes([register]), bytearray(length)
+        request, reply = register.to_bytes(), bytearray(length)
         try:
             self._device.write_then_readinto(request, reply)
         except OSError as error:

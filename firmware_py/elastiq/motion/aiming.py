@@ -47,8 +47,8 @@ class Aimer:
         self._planner, self._thin = planner, _thin.bind()
         self._columns = [frozenset(limb.columns.tolist()) for limb in robot.limbs]
         # As a feed, it makes a path's times count the goal's steps.
-        self._step_m = GOAL_STEP_REACHES * min((limb.chain.reach_m for limb in robot.limbs), default=1.0)
-        self._slider = Slider(robot, planner, self._step_m)
+        self.step_m = GOAL_STEP_REACHES * min((limb.chain.reach_m for limb in robot.limbs), default=1.0)
+        self._slider = Slider(robot, planner, self.step_m)
         self._has_angles = [limb.goal != "position" for limb in robot.limbs]
 
     def aim(
@@ -75,7 +75,7 @@ class Aimer:
                 start, targets, asked, bool(earlier and earlier.falls_short)
             )
         elif targets:
-            plan = self._planner.plan_quickly(Line(targets, self._step_m), start)
+            plan = self._planner.plan_quickly(Line(targets, self.step_m), start)
         goals = plan.path[: self._thin(plan.path, AT_ONCE if sets_joints else 0.0)]
         return Aim(targets, joints, goals, plan.end, falls_short)
 
@@ -87,7 +87,7 @@ class Aimer:
         slid = self._slider.slide(whole, asked, start) if was_sliding else None
         if slid is None or not self._slider.leaves_no_hope(whole, slid.end):
             try:
-                return self._planner.hasty.plan_quickly(Line(targets, self._step_m), start), targets, False
+                return self._planner.hasty.plan_quickly(Line(targets, self.step_m), start), targets, False
             except Refused as refusal:
                 if refusal.kind is not Refusal.TARGET:
                     raise

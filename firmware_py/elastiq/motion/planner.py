@@ -74,7 +74,6 @@ class Planner:
             if walker.limb.goal in ("pitch", "axis")
         }
         self.scene = scene_of(robot)
-        self.touches = self.scene.touches if self.scene.pairs else None
         self.detours = Detours(robot, self.walkers, self.scene)
         self._time_limit, self._balance = TimeLimit(robot), Balance.of(robot)
         self.park = np.concatenate([robot.park, BODY_AT_ORIGIN])
@@ -172,6 +171,12 @@ class Planner:
         _require_near((roll or 0.0, pitch or 0.0, yaw or 0.0))
         kept = start.tips[target.limb].rpy  # a turner has its own way to the angles
         return Pose(target.xyz, kept if target.limb in self.turners else filled(target.rpy, kept))
+
+    def keeps_angles(self, target: Target, held: Vector) -> bool:
+        """Whether the angles that a target gives are only those that its tip has already."""
+        if (turner := self.turners.get(target.limb)) is not None:
+            return turner.facing.holds(target, held)
+        return self._robot.limbs[target.limb].goal == "pose" and filled(target.rpy or held, held) == held
 
     def _with_way_out(self, refusal: Stuck, targets: Sequence[Target], start: Waypoint) -> Stuck:
         refusal.args = (self.scene.with_mend(str(refusal)),)

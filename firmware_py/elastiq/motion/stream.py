@@ -11,6 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from elastiq.arrays import Floats
+from elastiq.collision.sweep import Lookout, may_touch
 from elastiq.kinematics.vectors import copy, weighted_sum
 from elastiq.motion.lookahead import Queue
 from elastiq.motion.trajectory import MAX_MOVE_SEGMENTS, Trajectory
@@ -26,7 +27,7 @@ class Chase(Struct):
     goals: Rows[float]
     goal_count: int
     next_goal: int
-    goal: Table[float]
+    goal: Table[float]  # only while `following`
     pace: Table[float]  # the goal's own step, if it is one that moves steadily; then it is followed with no lag
     following: bool
     step: Table[float]  # of the joints, on the last tick
@@ -56,13 +57,15 @@ def _smooth_ahead(chase: Chase, size: float) -> None:
     """
     window, ticks, ahead = chase.queue.window, chase.queue.ticks, chase.ahead
     taps = len(window)
+    first = (ticks + 1) % taps  # the oldest in the window
     for joint in range(len(chase.halt)):
-        total, raw = 0.0, chase.raw[joint]
+        total, raw, oldest = 0.0, chase.raw[joint], first
         for tap in range(taps):
             total += window[tap][joint]
         for tick in range(taps):
             raw += chase.proposed[joint] * (1.0 if tick == 0 else max(1.0 - tick / size, 0.0))
-            total += raw - window[(ticks + 1 + tick) % taps][joint]
+            total += raw - window[oldest][joint]
+            oldest = oldest + 1 if oldest + 1 < taps else 0
             ahead[tick][joint] = total / taps
         ahead[taps][joint] = chase.halt[joint]
 
@@ -78,7 +81,7 @@ def _follow(chase: Chase, goals: Rows[float]) -> None:
         copy(goals[row], chase.goals[row], len(chase.goal))
 
 
-@entry()
+@kernel()
 def _propose(chase: Chase) -> bool:
     """Propose a step toward the goal, if there is one. Returns whether braking after it would end within the limits.
 
@@ -114,15 +117,16 @@ def _propose(chase: Chase) -> bool:
     legal = True
     for row in range(len(chase.limits)):
         limit = chase.limits[row]
-        now, then = weighted_sum(limit, raw, len(last)), weighted_sum(limit, halt, len(last))
-        legal &= then <= max(limit[len(last)] + LIMIT_ROUNDING, now)
+        then = weighted_sum(limit, halt, len(last))
+        legal &= then <= limit[len(last)] + LIMIT_ROUNDING or then <= weighted_sum(limit, raw, len(last))
     return legal
 
 
 @entry()
-def _take_step(chase: Chase, proposed: bool) -> None:
-    """Move by the proposed step, or else brake along the last one."""
+def _advance(chase: Chase, lookout: Lookout, point: Table[float]) -> None:
+    """Move by the proposed step if that is safe, or else brake along the last one. The servos are at `point`."""
     last, raw = chase.step, chase.raw
+    proposed = _propose(chase) and not may_touch(lookout, point, chase.ahead)
     if proposed:
         copy(chase.proposed, last, len(last))
     keep = 1.0 if proposed else max(1.0 - 1.0 / largest(chase.effort, last), 0.0)
@@ -132,32 +136,27 @@ def _take_step(chase: Chase, proposed: bool) -> None:
 
 
 class Stream:
-    """Moves a trajectory's raw point while its queue is empty. `touches` tells whether a path hits anything."""
+    """Moves a trajectory's raw point while its queue is empty."""
 
-    def __init__(
-        self, robot: Robot, trajectory: Trajectory, period_s: float, touches: Callable[[Floats, Floats], bool] | None
-    ) -> None:
-        self._raw, self._point, self._touches = trajectory.raw, trajectory.point, touches
+    def __init__(self, robot: Robot, trajectory: Trajectory, period_s: float, lookout: Lookout) -> None:
         effort = trajectory.effort / period_s**2
         speed = trajectory.effort / trajectory.top_speeds[:, None] / period_s
-        self.goal: Floats = np.zeros(len(self._raw))  # only while `following`
         self._step, pace, proposed, halt = np.zeros((4, len(robot.joint_names)))
-        self._ahead = np.zeros((len(trajectory.queue.window) + 1, len(halt)))
         self.chase = Chase(
-            raw=self._raw,
-            goals=np.zeros((MAX_MOVE_SEGMENTS + 1, len(self._raw))),
-            goal=self.goal,
+            raw=trajectory.raw,
+            goals=np.zeros((MAX_MOVE_SEGMENTS + 1, len(trajectory.raw))),
+            goal=np.zeros(len(trajectory.raw)),
             pace=pace,
             step=self._step,
             proposed=proposed,
             halt=halt,
-            ahead=self._ahead,
+            ahead=np.zeros((len(trajectory.queue.window) + 1, len(halt))),
             queue=trajectory.queue,
             effort=effort,
             speed=speed,
             limits=robot.one_sided_limits,
         )
-        self._propose, self._take_step = _propose.bind(self.chase), _take_step.bind(self.chase)
+        self.advance: Callable[[], None] = _advance.bind(self.chase, lookout, trajectory.point)
         self.follow: Callable[[Floats], None] = _follow.bind(self.chase)  # takes a row for each step of the goal
 
     @property
@@ -171,9 +170,3 @@ class Stream:
         """Forget the goals and the speed, when the outputs have already stopped."""
         self.brake()
         self._step[:] = 0.0
-
-    def advance(self) -> None:
-        safe = self._propose()
-        if safe and self._touches is not None:
-            safe = not self._touches(self._point, self._ahead)
-        self._take_step(safe)

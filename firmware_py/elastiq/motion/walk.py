@@ -74,13 +74,12 @@ class Walkers(list[Walker]):
     """A robot's, in the order of its limbs."""
 
     @functools.cached_property
-    def _first_try_rows(self) -> int:
+    def are_quick(self) -> bool:
         """A short walk keeps the GIL. Among obstacles, or link by link, even that could keep a stop waiting."""
-        is_slow = any(walker.solver.has_obstacles or walker.solver.relaxation != "equilibrium" for walker in self)
-        return MAX_MOVE_SEGMENTS if is_slow else SHORT_ROWS
+        return not any(walker.solver.has_obstacles or walker.solver.relaxation != "equilibrium" for walker in self)
 
     @functools.cached_property
-    def _step_along(self) -> Callable[..., tuple[int, int, float, float]]:
+    def steppers(self) -> Steppers:
         steppers = [
             Stepper(
                 tracker=walker.solver.tracker,
@@ -91,7 +90,11 @@ class Walkers(list[Walker]):
             )
             for walker in self
         ]
-        return step_along.bind(Steppers(limbs=steppers))
+        return Steppers(limbs=steppers)
+
+    @functools.cached_property
+    def _step_along(self) -> Callable[..., tuple[int, int, float, float]]:
+        return step_along.bind(self.steppers)
 
     def walk(self, limbs: list[int], curves: list[Curve], start: Floats, duration_s: float) -> Floats:
         """A path for `Trajectory.append`, from the point `start`. A curve beyond the limbs' is the body's.
@@ -99,7 +102,7 @@ class Walkers(list[Walker]):
         Steps are halved wherever the joints move too far in one. Near a singularity that ends, and the servos' limits
         then slow the tip down. A jump to another branch stays as large however short the step, and is refused.
         """
-        for room in self._first_try_rows, MAX_MOVE_SEGMENTS:
+        for room in SHORT_ROWS if self.are_quick else MAX_MOVE_SEGMENTS, MAX_MOVE_SEGMENTS:
             path = np.empty((room, len(start) + 1))
             rows, stuck, reached, step = self._step_along(path, limbs, curves, start, duration_s)
             if stuck == ARRIVED:

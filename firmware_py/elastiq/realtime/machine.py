@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from elastiq.arrays import Floats
+from elastiq.collision.sweep import Lookout
 from elastiq.hardware.bank import BusFault, ChipReset, ServoBank
 from elastiq.hardware.imu import Imu
 from elastiq.hardware.output_lines import OutputLines
@@ -22,7 +23,7 @@ from elastiq.motion.trajectory import BODY_AT_ORIGIN, BODY_COLUMNS, Trajectory
 from elastiq.realtime import mailbox as words
 from elastiq.realtime.battery import Gauge
 from elastiq.realtime.continuous import Continuous
-from elastiq.realtime.mailbox import Command, Mailbox
+from elastiq.realtime.mailbox import EVENTS, NUMBER_OF, LoopEnd, Mailbox
 from elastiq.realtime.outputs import GuardTripped, Outputs
 from elastiq.realtime.states import TRANSITIONS, Cause, Event, State
 from elastiq.realtime.switches import Switches
@@ -38,20 +39,26 @@ SERVOS_HALT_S = 0.1  # without a tick for this long, the servos have come to res
 LONG_STALL_S = 1.0  # and after this long, nobody expects them to start again
 PLANNER_TIMEOUT_S = 0.5
 
-_AT_REST = (State.OFF, State.IDLE, State.FAULT)
-_ON_THE_QUEUE = (State.RUNNING, State.JOGGING, State.PARKING)
-_MAY_TURN = (State.IDLE, State.RUNNING, State.JOGGING, State.STREAMING, State.WALKING)
-_ON_THE_STREAM = (State.STREAMING, State.WALKING, State.STOPPING)
+_STREAM, _RUNNING, _FAULT = Event.STREAM, State.RUNNING, State.FAULT  # Python 3.11 is slow to look a member up
+_AT_REST = {State.OFF, State.IDLE, State.FAULT}
+_ON_THE_QUEUE = {State.RUNNING, State.JOGGING, State.PARKING}
+_MAY_TURN = {State.IDLE, State.RUNNING, State.JOGGING, State.STREAMING, State.WALKING}
+_ON_THE_STREAM = {State.STREAMING, State.WALKING, State.STOPPING}
 
 
 class Machine:
-    """With no `bank` it drives nothing. `touches` is for `Stream`. With no `stance` it cannot walk."""
+    """With no `bank` it drives nothing. With no `stance` it cannot walk."""
+
+    # With over 29 attributes in its dictionary, Python would be slower to find each one, and each method.
+    __slots__ = ("__dict__", "_changed", "_check_bus_at", "_enabled", "_epoch", "_gauge", "_heartbeat", "_mail",
+                 "_move_ends", "_now", "_outputs", "_release_due", "_robot", "_stream", "_taken", "_unsent", "_urgent",
+                 "_words")  # fmt: skip
 
     def __init__(
         self,
         robot: Robot,
         bank: ServoBank | None,
-        touches: Callable[[Floats, Floats], bool] | None = None,
+        lookout: Lookout,
         stop_pressed: Callable[[], bool] | None = None,
         away_from_park: bool = False,
         lines: OutputLines | None = None,
@@ -63,7 +70,9 @@ class Machine:
         self.period_s = bank.period_s if bank else 1 / min(board.pwm_hz for board in robot.boards.values())
         self.mailbox = Mailbox(len(self._park))
         self.trajectory = Trajectory(robot, self.period_s)
-        self._stream = Stream(robot, self.trajectory, self.period_s, touches)
+        self._stream = Stream(robot, self.trajectory, self.period_s, lookout)
+        self._mail = LoopEnd(self.mailbox, self.trajectory.queue, self._stream.chase, self.trajectory.point)
+        self._words = self.mailbox.words
         self.continuous = Continuous(robot, self.period_s, bank)
         self.loose = memoryview(mmap.mmap(-1, len(robot.servos)))  # the planner sets a servo's byte to let it go
         self._outputs = None if bank is None else Outputs(robot, bank, self.trajectory.point, self.loose)
@@ -73,16 +82,15 @@ class Machine:
 
             self.walk = walking.Walk(robot, stance, self._stream.chase, self.period_s, imu)
         self._read_stop_input, self._gauge = stop_pressed, gauge
-        self.mailbox.words[words.BATTERY_MV] = words.NO_READING if gauge is None else gauge.millivolts()
+        self._words[words.BATTERY_MV] = words.NO_READING if gauge is None else gauge.millivolts()
         self.switches = Switches(robot, self.period_s, lines)
 
         self.state, self.held, self.moving = State.OFF, False, False
         self._enabled = 0  # how many servos, in the file's order, get pulses
         self._away_from_park = away_from_park or (bank is not None and bank.left_away_from_park)
         self._urgent = self._faults = self._heartbeat = self._silent_ticks = self._cause = self._heartbeat_at_fault = 0
-        self._override_percent, self._reason = 100, b""
+        self._override_percent, self._epoch, self._taken = 100, 0, 0
         self._move_ends: deque[tuple[int, int, float]] = deque()  # each queued move's last segment, and its tally
-        self._tally = (0, 0.0)
         self._stop_pressed = self._release_due = False
         self._now, self._check_bus_at = math.inf, -math.inf
         self._wait_s = self._stream_ends_at = 0.0
@@ -95,7 +103,7 @@ class Machine:
         stalled_s, self._now = now - self._now, now
         if stalled_s > SERVOS_HALT_S + self.period_s:
             self._after_stall(stalled_s)
-        if self.state is State.RUNNING:
+        if self.state is _RUNNING:
             self.trajectory.fall_behind(stalled_s - self.period_s)
         self._read_mail()
         if self._read_stop_input is not None:
@@ -103,7 +111,6 @@ class Machine:
         if self.state not in _AT_REST:
             self._watch_planner()
             self._advance()
-            self._changed = True
         elif self.continuous.pulsing:
             self._watch_planner()
         if self._robot.continuous_servos:
@@ -114,8 +121,7 @@ class Machine:
             self._release_due = False
         if self._robot.outputs:
             self._switch()
-        if self._changed:
-            self._publish()
+        self._publish()
         if self._gauge is not None:
             self._read_battery(self._gauge)
 
@@ -141,47 +147,57 @@ class Machine:
     @property
     def unreported_fault(self) -> int:
         """The cause of the last, until the planner has looked."""
-        return self._cause if self.mailbox.words[words.HEARTBEAT] == self._heartbeat_at_fault else 0
+        return self._cause if self._words[words.HEARTBEAT] == self._heartbeat_at_fault else 0
+
+    @property
+    def has_mail(self) -> bool:
+        return self._taken < self._words[words.POSTED]
 
     def _read_mail(self) -> None:
-        commands, word = self.mailbox.take(), self.mailbox.words  # in this order: no command is newer than URGENT
-        if (urgent := word[words.URGENT]) != self._urgent:
-            stopped, self._urgent = urgent // words.ONE_STOP != self._urgent // words.ONE_STOP, urgent
+        word, mail = self._words, self._mail
+        posted, urgent = word[words.POSTED], word[words.URGENT]  # in this order: no command is newer than URGENT
+        if urgent != self._urgent:
+            stops = urgent // words.ONE_STOP - self._urgent // words.ONE_STOP
+            self._urgent, self._epoch = urgent, self._epoch + stops
             self.held, self._changed = bool(urgent & words.HOLD), True
-            if stopped:
+            if stops:
                 self._release() if urgent & words.RELEASE else self._stop()
             self.trajectory.brake(self.held or self.state is State.STOPPING)
         if word[words.OVERRIDE_PERCENT] != self._override_percent:
             self._override_percent = word[words.OVERRIDE_PERCENT]
             self.trajectory.set_override(self._override_percent / 100)
-        for command in commands:
-            self._tally, self._changed = (command.moves, command.moves_s), True
-            if command.epoch == urgent // words.ONE_STOP + self._faults:
-                self._obey(command)
+        while self._taken < posted:
+            taken, epoch, event, rows = mail.take()
+            if taken == self._taken:
+                break
+            self._taken = taken
+            if epoch == self._epoch:
+                self._obey(EVENTS[event], mail.path[:rows])
 
-    def _obey(self, command: Command) -> None:
-        self._fire(command.event)
-        if command.event is Event.STREAM:
-            self._stream.follow(command.path)
+    def _obey(self, event: Event, path: Floats) -> None:
+        if TRANSITIONS[self.state][event] is not self.state:
+            self._fire(event)
+        if event is _STREAM:
+            self._stream.follow(path)
             self._stream_ends_at = self._now + self._robot.motion.stream_timeout_s
-        elif command.event is Event.WALK and self.walk is not None:
-            self.walk.obey(command.path)
-        elif command.event is Event.ENABLE:
+        elif event is Event.WALK and self.walk is not None:
+            self.walk.obey(path)
+        elif event is Event.ENABLE:
             self._place(self._park)
             self._away_from_park, self._wait_s = False, 0.0
         else:
             tail = self.trajectory.span[1]
-            self.trajectory.append(command.path)
+            self.trajectory.append(path)
             if self.trajectory.span[1] > tail:
-                self._move_ends.append((self.trajectory.span[1], *self._tally))
+                self._move_ends.append((self.trajectory.span[1], *self._mail.tally))
             self._wait_s = PARK_SETTLE_S  # counts down only once parked
 
     def _read_battery(self, gauge: Gauge) -> None:
         if self._now >= gauge.due_at and self.state is not State.FAULT:
-            self.mailbox.words[words.BATTERY_MV] = gauge.millivolts(self._now)
+            self._words[words.BATTERY_MV] = gauge.millivolts(self._now)
 
     def _switch(self) -> None:
-        if fault := self.switches.update(self._faults, self.mailbox.words[words.HEARTBEAT]):
+        if fault := self.switches.update(self._faults, self._words[words.HEARTBEAT]):
             self.halt(*fault)
             self.switches.update(self._faults, -1)
 
@@ -194,17 +210,19 @@ class Machine:
                     self._release()
 
     def _turn(self) -> None:
-        self.continuous.update(self._urgent // words.ONE_STOP + self._faults, self.state in _MAY_TURN and not self.held)
+        self.continuous.update(self._epoch, self.state in _MAY_TURN and not self.held)
 
     def _watch_planner(self) -> None:
         """The robot moves only while somebody is listening for a stop."""
-        heartbeat = self.mailbox.words[words.HEARTBEAT]
-        self._silent_ticks, self._heartbeat = self._silent_ticks + 1 if heartbeat == self._heartbeat else 0, heartbeat
+        if (heartbeat := self._words[words.HEARTBEAT]) != self._heartbeat:
+            self._silent_ticks, self._heartbeat = 0, heartbeat
+            return
+        self._silent_ticks += 1
         if self._silent_ticks * self.period_s > PLANNER_TIMEOUT_S and self.state is not State.STOPPING:
             self.halt(Cause.STALLED, "the service stopped reading its links while the robot was moving")
 
     def _after_stall(self, stalled_s: float) -> None:
-        has_work = self.state not in _AT_REST or self.mailbox.taken < self.mailbox.words[words.POSTED]
+        has_work = self.state not in _AT_REST or self.has_mail
         if stalled_s > LONG_STALL_S and (has_work or self.continuous.pulsing):
             self.halt(Cause.STALLED, f"the loop stood still for {stalled_s:.1f} s in the middle of a job")
         if self.state in _ON_THE_QUEUE:
@@ -221,20 +239,17 @@ class Machine:
         return self.walk if self.walk is not None and self.walk.active else None
 
     def _advance(self) -> None:
-        state = self.state
-        if state not in _ON_THE_QUEUE:
-            if state is State.ENABLING:
-                self._enable_next()
-            if state not in _ON_THE_STREAM:
-                return
-            if (walking := self._walking) is not None:
-                if fault := walking.tick():
+        if self.state in _ON_THE_STREAM:
+            if self.walk is not None and self.walk.active:
+                if fault := self.walk.tick():
                     self.halt(*fault)
             elif self._now > self._stream_ends_at:
                 self._stream.brake()
             self._stream.advance()
-        self.moving = self.trajectory.advance()
-        self._unsent = True
+        elif self.state not in _ON_THE_QUEUE:
+            self._enable_next()
+            return
+        self.moving, self._unsent = self.trajectory.advance(), True
         if not self.moving:
             self._finish_if_done()
 
@@ -244,7 +259,7 @@ class Machine:
         if self._enabled == len(self._robot.servos):
             self._fire(Event.FINISH)
         else:
-            self._enabled, self._unsent = self._enabled + 1, True
+            self._enabled, self._unsent, self._changed = self._enabled + 1, True, True
             self._wait_s = self._robot.safety.enable_interval_s
 
     def _finish_if_done(self) -> None:
@@ -297,17 +312,17 @@ class Machine:
         self._stream.abandon()
         if self.walk is not None:
             self.walk.abandon()
-        self._delivered = self._earlier = self.trajectory.point.tobytes()
+        self._mail.report.point[:] = self.trajectory.point
         self.moving, self._unsent, self._changed = False, True, True
 
     def _note_fault(self, cause: Cause, reason: str) -> None:
-        self._faults, self._changed = self._faults + 1, True
-        self._cause, self._heartbeat_at_fault = cause, self.mailbox.words[words.HEARTBEAT]
-        self._reason = reason.encode()[: words.MAX_REASON_BYTES]
+        self._faults, self._epoch, self._changed = self._faults + 1, self._epoch + 1, True
+        self._cause, self._heartbeat_at_fault = cause, self._words[words.HEARTBEAT]
+        self._mail.report.reason = reason.encode()
 
     def _write(self, outputs: Outputs) -> None:
         try:
-            if self.state is State.FAULT:
+            if self.state is _FAULT:
                 self._try_to_recover(outputs)
                 return
             if self._release_due:
@@ -319,7 +334,7 @@ class Machine:
             elif self._enabled:
                 outputs.repeat()
             if self._now >= self._check_bus_at:
-                self._check_bus_at, self._delivered = self._now + VERIFY_INTERVAL_S, self.trajectory.point.tobytes()
+                self._check_bus_at = self._now + VERIFY_INTERVAL_S
                 outputs.bank.verify()
         except (BusFault, GuardTripped) as error:
             self._fail(error)
@@ -340,7 +355,7 @@ class Machine:
     def _fail(self, error: BusFault | GuardTripped) -> None:
         """There is no braking without outputs: the robot is where the last frame that arrived left it."""
         partly_on = self._enabled < len(self._robot.servos) or self.state is State.ENABLING
-        self._place(np.frombuffer(self._delivered))
+        self._place(self._mail.report.point if self._unsent else self.trajectory.point)
         if isinstance(error, GuardTripped):
             self._note_fault(Cause.GUARD, str(error))
             self._release() if partly_on else self._fire(Event.FREEZE)
@@ -372,15 +387,16 @@ class Machine:
             self._note_fault(Cause.RESTARTED, "the service restarted and is holding the servos where it found them")
 
     def _publish(self) -> None:
-        (head, tail), ends, state = self.trajectory.span, self._move_ends, self.state
-        while ends and ends[0][0] <= head:
-            ends.popleft()
-        at_rest = state in _AT_REST and (state is State.FAULT or not self._release_due)
-        point, following = self.trajectory.point.tobytes(), self._stream.following
-        goal = (self._stream.goal if following else self.trajectory.raw).tobytes()
-        counts = self._urgent // words.ONE_STOP, self._faults, self._cause, tail - head
-        flags = self.held, self.moving, self._enabled, at_rest, self._away_from_park, self._stop_pressed, following
-        begun = ends[0][1:] if ends else self._tally
-        self.mailbox.publish(state, (*counts, *begun, *flags, point, self._earlier, goal), self._reason)
-        self._earlier = self._delivered = point
-        self._changed = False
+        if self._changed:
+            snapshot, state, self._changed = self._mail.report.head, self.state, False
+            snapshot.state_number, snapshot.held, snapshot.enabled = NUMBER_OF[state], self.held, self._enabled > 0
+            snapshot.stops, snapshot.faults, snapshot.cause = self._epoch - self._faults, self._faults, self._cause
+            snapshot.at_rest = state in _AT_REST and (state is State.FAULT or not self._release_due)
+            snapshot.away_from_park, snapshot.stop_pressed = self._away_from_park, self._stop_pressed
+        while self._move_ends:
+            snapshot = self._mail.report.head
+            end, snapshot.moves_begun, snapshot.begun_s = self._move_ends[0]
+            if end > self.trajectory.queue.head:
+                break
+            self._move_ends.popleft()
+        self._mail.publish(self.moving)

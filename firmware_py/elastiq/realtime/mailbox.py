@@ -1,50 +1,62 @@
 """All that passes between the planner's process and the loop's, in memory that they share. Neither waits for the other.
 
-Each part has one writer. A word is read and written whole. Anything longer ends in a CRC, so a reader that meets it
-half written, or whose processor sees the writes out of order, leaves it for the next time.
+Each part has one writer. A word is read and written whole. Anything longer is a record, which begins with a checksum
+and its length, so a reader that meets it half written, or whose processor sees the writes out of order, leaves it for
+the next time. A record is drafted and checked in private memory, so that what is checked is what is used.
 """
 
+import ctypes
 import mmap
-import struct
-from zlib import crc32
+from collections.abc import Callable
+from typing import Generic, TypeVar
 
-import msgspec
 import numpy as np
 
 from elastiq.arrays import Floats
+from elastiq.kinematics.vectors import copy
+from elastiq.motion.lookahead import Queue
+from elastiq.motion.stream import Chase
 from elastiq.motion.trajectory import MAX_MOVE_SEGMENTS
+from elastiq.native import Ref, Rows, Struct, Table, entry, kernel
 from elastiq.realtime.states import Event, State
 
 # The planner's words. URGENT is its count of stops and two flags, in one word so that they change together.
 URGENT, OVERRIDE_PERCENT, HEARTBEAT, ALARM, POSTED, QUIT = range(6)
 HOLD, RELEASE, ONE_STOP = 1, 2, 4
 # The loop's words, on a cache line of their own.
-PUBLISHED, SNAPSHOT_BYTES, TICKS, MISSED_TICKS, REAL_TIME, BATTERY_MV = range(8, 14)
+PUBLISHED, TICKS, MISSED_TICKS, REAL_TIME, BATTERY_MV = range(8, 13)
 NO_READING = -1
 
-BACKLOG_BYTES = 32_768  # of commands that may await one tick, which bounds its work
+BACKLOG_WORDS = 4096  # of commands that may await one tick, which bounds its work
 MAX_REASON_BYTES = 512
+NO_PATH = np.empty((0, 0))
 
-_WORDS_BYTES = 128
-_COMMAND = struct.Struct("qqqqqd")  # its place in the ring, its path's rows, then as `Command`
-_CRC = struct.Struct("<I")
-_CRC_OF_SOUND_DATA = crc32(bytes(_CRC.size))  # of any data that ends in its own CRC
-_FLOAT = np.dtype(float)
-_EVENTS, _STATES = tuple(Event), tuple(State)
-_NUMBER_OF = {member: number for members in (_EVENTS, _STATES) for number, member in enumerate(members)}
+EVENTS, STATES = tuple(Event), tuple(State)
+NUMBER_OF = {member: number for members in (EVENTS, STATES) for number, member in enumerate(members)}
+
+_SINGLE_WORDS = 16
+_CHECKSUM, _LENGTH = range(2)
+_ODD = 0x2545F4914F6CDD1D
 
 
-class Command(msgspec.Struct, frozen=True):
+class Command(Struct):
+    """Its path follows it."""
+
+    checksum: int
+    length: int
+    place: int  # in the ring, counted from the very first word
     epoch: int
-    event: Event
+    event_number: int
+    rows: int
     moves: int  # the moves sent so far, with this one,
     moves_s: float  # and about how long they take
-    path: Floats
 
 
-class Snapshot(msgspec.Struct, frozen=True):
-    """The loop, as its last tick left it."""
+class Snapshot(Struct):
+    """The loop, as its last tick left it. Three points and the reason for the last fault follow it: see `Report`."""
 
+    checksum: int
+    length: int
     version: int
     state_number: int
     taken: int  # how far it has read the commands
@@ -61,70 +73,202 @@ class Snapshot(msgspec.Struct, frozen=True):
     away_from_park: bool
     stop_pressed: bool
     following: bool  # a streamed target
-    point: bytes
-    earlier_point: bytes  # a tick before
-    goal: bytes  # the point that a stream is chasing
-    reason: bytes
 
     @property
     def state(self) -> State:
-        return _STATES[self.state_number]
+        return STATES[self.state_number]
+
+
+Head = TypeVar("Head", Command, Snapshot)
+
+
+class _Record(Generic[Head]):
+    """Three views of the same private memory."""
+
+    def __init__(self, kind: type[Head], rows: int, width: int, spare_words: int = 0) -> None:
+        self.head_words = ctypes.sizeof(kind) // 8
+        self.words = np.zeros(self.head_words + rows * width + spare_words, np.int64)
+        self.head: Head = kind.from_buffer(self.words.data)
+        self.rows: Floats = self.words[self.head_words :][: rows * width].view(float).reshape(rows, width)
+
+
+class Report(_Record[Snapshot]):
+    """`earlier_point` is that of a tick before, while it moves. `goal` is the point that a stream is chasing."""
+
+    def __init__(self, columns: int) -> None:
+        super().__init__(Snapshot, 3, columns, MAX_REASON_BYTES // 8)
+        self.point, self.earlier_point, self.goal = self.rows
+        self._reason = self.words[self.head_words + self.rows.size :].data.cast("B")
+        self.reason = b""
+
+    @property
+    def reason(self) -> bytes:
+        return self._reason[: 8 * (self.head.length - self.head_words - self.rows.size)].tobytes().rstrip(b"\0")
+
+    @reason.setter
+    def reason(self, text: bytes) -> None:
+        self._reason[:] = text[:MAX_REASON_BYTES].ljust(MAX_REASON_BYTES, b"\0")
+        self.head.length = min(len(self.words), self.head_words + self.rows.size + (len(text) + 7) // 8)
+
+
+class _Side(Struct):
+    """The shared memory, and one process's own copies."""
+
+    words: Table[int]
+    ring: Table[int]
+    board: Table[int]  # where the snapshot is published
+    command: Ref[Command]
+    command_words: Table[int]
+    path: Rows[float]
+    snapshot: Ref[Snapshot]
+    snapshot_words: Table[int]
+    points: Rows[float]
+    unchecked: Table[int]
+    moves: int  # those of the last command taken
+    moves_s: float
+
+
+@kernel()
+def _checksum(record: Table[int]) -> int:
+    """Each word has its own odd factor. Its upper half is folded in first, or two changes of sign would cancel."""
+    total = _ODD
+    for index in range(_LENGTH, record[_LENGTH]):
+        total += (record[index] ^ (record[index] >> 32)) * (_ODD + 2 * index)
+    return total
+
+
+@kernel()
+def _write(record: Table[int], shared: Table[int], place: int) -> None:
+    """`shared` is a ring, whose length is a power of two."""
+    record[_CHECKSUM] = _checksum(record)
+    for index in range(record[_LENGTH]):
+        shared[(place + index) & (len(shared) - 1)] = record[index]
+
+
+@kernel()
+def _read(shared: Table[int], place: int, record: Table[int]) -> bool:
+    length = shared[(place + _LENGTH) & (len(shared) - 1)]
+    if length > len(record):
+        return False
+    for index in range(length):
+        record[index] = shared[(place + index) & (len(shared) - 1)]
+    record[_LENGTH] = length
+    return record[_CHECKSUM] == _checksum(record)
+
+
+_COMMAND_WORDS = ctypes.sizeof(Command) // 8
+
+
+@entry()
+def _post(side: _Side, epoch: int, event_number: int, moves: int, moves_s: float, path: Rows[float]) -> int:
+    command, width = side.command, side.path.shape[1]
+    if len(path) > len(side.path) or (len(path) > 0 and path.shape[1] != width):
+        return 0
+    command.place, command.epoch, command.event_number = side.words[POSTED], epoch, event_number
+    command.moves, command.moves_s = moves, moves_s
+    command.rows, command.length = len(path), _COMMAND_WORDS + len(path) * width
+    for row in range(len(path)):
+        copy(path[row], side.path[row], width)
+    side.words[HEARTBEAT] += 1
+    _write(side.command_words, side.ring, command.place)
+    side.words[POSTED] += command.length
+    return side.words[POSTED]
+
+
+@entry()
+def _take(side: _Side) -> tuple[int, int, int, int]:
+    command, snapshot = side.command, side.snapshot
+    if _read(side.ring, snapshot.taken, side.command_words) and command.place == snapshot.taken:
+        snapshot.taken += command.length
+        side.moves, side.moves_s = command.moves, command.moves_s
+    return snapshot.taken, command.epoch, command.event_number, command.rows
+
+
+@entry()
+def _publish(side: _Side, queue: Queue, chase: Chase, point: Table[float], moving: bool) -> None:
+    snapshot, points = side.snapshot, side.points
+    snapshot.moving, snapshot.following, snapshot.segments = moving, chase.following, queue.tail - queue.head
+    if not snapshot.segments:
+        snapshot.moves_begun, snapshot.begun_s = side.moves, side.moves_s
+    if moving:
+        copy(points[0], points[1], len(point))
+    copy(point, points[0], len(point))
+    copy(chase.goal if chase.following else queue.raw, points[2], len(point))
+    if snapshot.checksum != _checksum(side.snapshot_words):
+        snapshot.version += 1
+        _write(side.snapshot_words, side.board, 0)
+        side.words[PUBLISHED] = snapshot.version
+
+
+@entry()
+def _fetch(side: _Side) -> bool:
+    side.words[HEARTBEAT] += 1
+    if side.words[PUBLISHED] == side.snapshot.version or not _read(side.board, 0, side.unchecked):
+        return False
+    for index in range(side.unchecked[_LENGTH]):
+        side.snapshot_words[index] = side.unchecked[index]
+    return True
 
 
 class Mailbox:
-    """Made before the fork. The planner calls `post` and `snapshot`, and the loop `take` and `publish`."""
+    """Made before the fork, with an end for each process."""
 
     def __init__(self, columns: int) -> None:
-        self._width, self._fields = columns + 1, struct.Struct("qqqqqqqqd7?" + f"{8 * columns}s" * 3)  # as `Snapshot`
-        ring_start = _WORDS_BYTES + self._fields.size + MAX_REASON_BYTES + _CRC.size
-        self._ring_bytes = 2 * BACKLOG_BYTES + 8 * (columns + 1) * MAX_MOVE_SEGMENTS
-        memory = memoryview(mmap.mmap(-1, ring_start + self._ring_bytes))
-        self.words = memory[:_WORDS_BYTES].cast("q")
-        self._status, self._ring = memory[_WORDS_BYTES:ring_start], memory[ring_start:]
+        self.columns, self._most_rows = columns, MAX_MOVE_SEGMENTS + BACKLOG_WORDS // columns
+        board_words = 1 << len(Report(columns).words).bit_length()
+        ring_words = 1 << (BACKLOG_WORDS + _COMMAND_WORDS + (columns + 1) * self._most_rows).bit_length()
+        memory = memoryview(mmap.mmap(-1, 8 * (_SINGLE_WORDS + board_words + ring_words))).cast("q")
+        self.words = memory[:_SINGLE_WORDS]
+        self._board, self._ring = np.split(np.frombuffer(memory[_SINGLE_WORDS:], np.int64), [board_words])
         self.words[OVERRIDE_PERCENT] = 100
-        self.posted = self.taken = 0
 
-    def post(self, epoch: int, event: Event, moves: int, moves_s: float, path: Floats) -> None:
-        """There is room for the longest path while fewer than BACKLOG_BYTES are untaken."""
-        data = _COMMAND.pack(self.posted, len(path), epoch, _NUMBER_OF[event], moves, moves_s) + path.tobytes()
-        data += _CRC.pack(crc32(data))
-        start = self.posted % self._ring_bytes
-        end = start + len(data)
-        if (over := end - self._ring_bytes) > 0:
-            self._ring[start:], self._ring[:over] = data[:-over], data[-over:]
-        else:
-            self._ring[start:end] = data
-        self.words[POSTED] = self.posted = self.posted + len(data)
+    def side(self, report: Report) -> _Side:
+        command = _Record(Command, self._most_rows, self.columns + 1)
+        return _Side(
+            words=np.frombuffer(self.words, np.int64),
+            ring=self._ring,
+            board=self._board,
+            command=command.head,
+            command_words=command.words,
+            path=command.rows,
+            snapshot=report.head,
+            snapshot_words=report.words,
+            points=report.rows,
+            unchecked=np.zeros_like(report.words),
+        )
 
-    def take(self) -> list[Command]:
-        commands: list[Command] = []
-        if not (waiting := self.words[POSTED] - self.taken):
-            return commands
-        start, offset = self.taken % self._ring_bytes, 0
-        mail = self._ring[start : start + waiting].tobytes()  # one copy, so that what is checked is what is used
-        mail += self._ring[: waiting - len(mail)]
-        while offset < waiting:
-            place, rows, epoch, event, moves, moves_s = _COMMAND.unpack_from(mail, offset)
-            data = mail[offset : offset + _COMMAND.size + 8 * self._width * rows + _CRC.size]
-            if place != self.taken or crc32(data) != _CRC_OF_SOUND_DATA:
-                break
-            path = np.ndarray((rows, self._width), _FLOAT, data, _COMMAND.size)
-            commands.append(Command(epoch, _EVENTS[event], moves, moves_s, path))
-            self.taken, offset = self.taken + len(data), offset + len(data)
-        return commands
 
-    def publish(self, state: State, fields: tuple[float | bytes, ...], reason: bytes) -> None:
-        """`fields` are the snapshot's, from `stops` to `goal`."""
-        version = self.words[PUBLISHED] + 1
-        data = self._fields.pack(version, _NUMBER_OF[state], self.taken, *fields) + reason
-        data += _CRC.pack(crc32(data))
-        self._status[: len(data)] = data
-        self.words[SNAPSHOT_BYTES], self.words[PUBLISHED] = len(data), version
+class PlannerEnd:
+    """Each call is also a heartbeat.
 
-    def snapshot(self) -> Snapshot | None:
-        """None while the loop is writing it."""
-        data = self._status[: self.words[SNAPSHOT_BYTES]].tobytes()
-        if crc32(data) != _CRC_OF_SOUND_DATA:
-            return None
-        fields = self._fields.unpack_from(data) + (data[self._fields.size : -_CRC.size],)
-        return Snapshot(*fields)
+    `post(epoch, event number, moves, moves_s, path)` returns the words posted so far, or 0 for a path of the wrong
+    shape. There is room for the longest while fewer than BACKLOG_WORDS are untaken.
+
+    `fetch()` is True if it brought `report` any news.
+    """
+
+    def __init__(self, mailbox: Mailbox) -> None:
+        self.report = Report(mailbox.columns)
+        side = mailbox.side(self.report)
+        self.post: Callable[[int, int, int, float, Floats], int] = _post.bind(side)
+        self.fetch: Callable[[], bool] = _fetch.bind(side)
+
+
+class LoopEnd:
+    """`take()` returns the words taken so far. If those have grown, the rest is the next command's epoch, its event's
+    number and how many rows of `path` are its own.
+
+    `publish(moving)` fills in what changes from tick to tick, and sends `report` if anything in it is new.
+    """
+
+    def __init__(self, mailbox: Mailbox, queue: Queue, chase: Chase, point: Floats) -> None:
+        self.report = Report(mailbox.columns)
+        self._side = side = mailbox.side(self.report)
+        self.path: Floats = np.asarray(side.path)
+        self.take: Callable[[], tuple[int, int, int, int]] = _take.bind(side)
+        self.publish: Callable[[bool], None] = _publish.bind(side, queue, chase, point)
+
+    @property
+    def tally(self) -> tuple[int, float]:
+        """`moves` and `moves_s` of the last command taken."""
+        return self._side.moves, self._side.moves_s

@@ -36,7 +36,8 @@ class Outputs:
         self._drives = Drives(servos=list(map(_drive, servos, robot.coupling, take_ups_deg)))
         self._gears = np.asarray(self._drives.servos)
         self._widths_us, self._sent_us = np.zeros(len(servos)), np.full(len(servos), np.nan)
-        self._counts, self._delivered_counts = np.zeros((2, len(servos)), np.int64)
+        self._counts = np.zeros(len(servos), np.int64)
+        self._delivered = self._counts.tobytes()
         self._rest_at(robot.park)
 
         bounds = np.zeros(len(servos), dtype_of(Bounds))
@@ -57,7 +58,7 @@ class Outputs:
                 f"{COMPLAINTS[complaint]}, and was not sent. This is a fault in Elastiq: please report it"
             )
         self.repeat()
-        self._delivered_counts[...] = self._counts
+        self._delivered = self._counts.tobytes()
 
     def repeat(self) -> None:
         """Send again what the guard last passed. At rest, that spares most of a tick's cost."""
@@ -84,9 +85,9 @@ class Outputs:
 
     def after_cut_burst(self) -> Floats | None:
         """The joints that the boards hold, if some servos got the frame that failed."""
-        found = self.bank.read_back()
-        found = np.where(np.frombuffer(self._loose, bool), self._delivered_counts, found)
-        return self.adopt(found) if found.all() and (found != self._delivered_counts).any() else None
+        delivered = np.frombuffer(self._delivered, np.int64)
+        found = np.where(np.frombuffer(self._loose, bool), delivered, self.bank.read_back())
+        return self.adopt(found) if found.all() and (found != delivered).any() else None
 
     def _rest_at(self, joints: Floats) -> None:
         self._gears["taken_up_deg"] = 0.0

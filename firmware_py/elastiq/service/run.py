@@ -84,7 +84,15 @@ class Service:
             self._loop_needs = open_descriptors()
             store = opened.enter_context(open_store(robot, state, simulate))
             self.machine = Machine(
-                robot, self.bank, planner.touches, stop_pressed, not store.parked, lines, planner.stance, imu, gauge
+                robot,
+                self.bank,
+                planner.scene.lookout,
+                stop_pressed,
+                not store.parked,
+                lines,
+                planner.stance,
+                imu,
+                gauge,
             )
             inputs = opened.enter_context(open_inputs(robot, buses))
             self.controller = Controller(robot, planner, self.machine, time.monotonic, store, simulate, inputs)
