@@ -16,6 +16,7 @@ from playwright.sync_api import expect
 
 from elastiq.client import Client
 from elastiq.robot.load import load_robot
+from elastiq.service.spawn import simulated_service
 from tests.network import test_ssh
 from tests.view.browser import PHONE, User, at_rest, degrees, running_view, slow_base, viewing
 from tests.view.test_command import VIEW
@@ -206,3 +207,9 @@ def test_the_area_in_reach_is_drawn_at_the_tips_height(browser):
         reach, tip = user.shown("reach"), client.status().tips["arm"][:3]
         assert min(math.dist(tile, tip) for tile in reach["tiles"]) < reach["step"]
         user.close()
+
+
+def test_a_gait_that_the_file_spoils_is_explained(tmp_path):
+    (path := tmp_path / "dog.toml").write_text(load_robot("spotmicro").path.read_text() + "[gaits.trot]\nlift_mm = 300")
+    with simulated_service(path) as service, viewing(service.serial, path) as page:
+        assert "remove lift_mm in [gaits.trot]" in page.driver.message

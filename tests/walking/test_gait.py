@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 from elastiq.client.errors import CommandRefused, RobotBusy, RobotLocked, TargetRefused
+from elastiq.control.virtual import warm_up
 from elastiq.errors import InputError
 from elastiq.kinematics.frames import best_fit, rpy_from_rotation
+from elastiq.motion.planner import Planner
 from elastiq.realtime.states import Cause, State
 from tests.service.wire import Bench
 from tests.walking.rig import Walker
@@ -267,6 +269,30 @@ def test_servos_too_slow_to_trot_creep():
     assert robot.gait().name == "creep"
     with pytest.raises(CommandRefused, match=r"cannot step in the gait 'trot'.*max_speed_dps"):
         robot.gait("trot")
+
+
+@pytest.mark.parametrize(
+    ("name", "gait", "setting", "cause", "other"),
+    [
+        ("spotmicro", "trot", "lift_mm = 300", "reach|max_speed_dps", "creep"),
+        ("spotmicro", "trot", "swing_s = 0.08", "max_speed_dps", "creep"),
+        ("hexapod", "tripod", "lift_mm = 300", "reach|max_speed_dps", "wave"),
+    ],
+)
+def test_a_tuned_gait_that_cannot_be_met_is_not_passed_over(name, gait, setting, cause, other):
+    robot = Walker(name, f"\n[gaits.{gait}]\n{setting}").client
+    for ask in robot.gait, lambda: robot.walk(0.05):
+        with pytest.raises(CommandRefused, match=rf"({cause}).*remove {setting.split()[0]} in \[gaits.{gait}\]"):
+            ask()
+    assert robot.status().at_rest and robot.status().alarm is None
+    assert robot.gait(other).name == other
+
+
+@pytest.mark.parametrize("extra", ["[gaits.tripod]\nlift_mm = 10", '[walking]\ngait = "tripod"'])
+def test_a_gait_for_another_number_of_legs_is_refused_at_the_start(extra):
+    robot = legged("spotmicro", f"\n{extra}")
+    with pytest.raises(InputError, match="4 legs have no gait 'tripod'; choose from trot, creep"):
+        warm_up(robot, Planner(robot))
 
 
 @pytest.mark.parametrize("line", ["$WALK=U1,5", "$WALK=Q1", "$WALK=U1U2", "$WALK=UNAN", "$WALK=Z1F0", "$GAIT=gallop"])

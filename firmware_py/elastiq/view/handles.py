@@ -1,6 +1,5 @@
 """What the user drags and types: the tips, the joints, the body and the walk. The page sends only how far."""
 
-import contextlib
 import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -53,8 +52,10 @@ class Handles:
         self._body: list[float] | None = None  # the pose that it is heading for
         self._gait: GaitInfo | None = None
         if driver.status.velocity is not None:
-            with contextlib.suppress(CommandRefused):  # no gait fits these legs
+            try:
                 self._gait = driver.client.gait()
+            except CommandRefused as refusal:  # which is why the page has no Walk tab
+                driver.message = refusal.reason
 
     def layout(self) -> dict[str, Any]:
         """Each slider's name, unit and ends."""

@@ -70,6 +70,8 @@ class Fitter:
                 timing.brisk_m_s = BRISK_SHARE * min(tops[0], tops[1], tops[2] * self._stance.radius_m)
                 return Gait(name, timing, (tops[0], tops[1], tops[2]), self._trim_gains(name)[:, 1:])
         mend = f"Set [gaits.{name}], or a [poses.stand] that leaves the legs room to move"
+        if keys := [key for key in ("lift_mm", "swing_s", "down_s", "stride_mm") if getattr(table, key) is not None]:
+            mend = f"Change or remove {', '.join(keys)} in [gaits.{name}], or choose another gait"
         raise Refused(Refusal.UNSUPPORTED, f"this robot cannot step in the gait '{name}': {flaw}. {mend}")
 
     def share(self, order: Order, slope: Vector = ZERO, known: float = 0.0) -> float:

@@ -3,6 +3,7 @@
 import math
 
 from elastiq.collision.scene import Scene
+from elastiq.errors import InputError
 from elastiq.kinematics.quaternion import add, scale
 from elastiq.kinematics.tree import Vector
 from elastiq.motion.curves import METRES_A_RADIAN, Pose
@@ -12,6 +13,7 @@ from elastiq.motion.gait.plane import ZERO
 from elastiq.motion.gait.state import Order
 from elastiq.motion.moves import Refusal, Refused
 from elastiq.robot.model import Robot
+from elastiq.robot.schema import GaitTable
 
 SLOPE_STEP = 0.02  # a slope is rehearsed to this, so that the sensor's noise causes no new rehearsal
 MOST_SHIFT_RADII = SAFE_MARGIN_RADII / 2
@@ -21,11 +23,22 @@ MOST_KNOWN = 1024
 LEAST_TOP = 1e-9
 
 
+def _no_such_gait(stance: Stance, name: str) -> str:
+    return f"{len(stance.legs)} legs have no gait '{name[:24]}'; choose from {', '.join(stance.patterns)}"
+
+
+def _require_patterns(robot: Robot, stance: Stance) -> None:
+    for key, name in {"walking.gait": robot.walking.gait, **{f"gaits.{name}": name for name in robot.gaits}}.items():
+        if name is not None and name not in stance.patterns:
+            raise InputError(f"{robot.path}: {key}: {_no_such_gait(stance, name)}.")
+
+
 class WalkPlanner:
     """A gait is fitted when it is first asked for. Not thread-safe."""
 
     def __init__(self, robot: Robot, stance: Stance, scene: Scene, period_s: float) -> None:
-        self._stance = stance
+        _require_patterns(robot, stance)
+        self._stance, self._tuned = stance, {name for name, table in robot.gaits.items() if table != GaitTable()}
         self._default: str | None = robot.walking.gait
         self._fitter = Fitter(robot, stance, scene, period_s)
         self._gaits: dict[str, Gait] = {}
@@ -35,7 +48,10 @@ class WalkPlanner:
         ] = {}  # a size that works, and whether none larger does
 
     def gait(self, name: str | None = None) -> Gait:
-        """With no name, the robot file's, or else the fastest that the robot can do."""
+        """With no name, the robot file's, or else the fastest that the robot can do.
+
+        One that the file tunes is never passed over, or its owner would not learn that it had been.
+        """
         names = list(self._stance.patterns)
         if (name := name or self._default) is None:
             for each in names:
@@ -43,11 +59,11 @@ class WalkPlanner:
                     self._default = self.gait(each).name
                     break
                 except Refused:
-                    continue
+                    if each in self._tuned:
+                        raise
             name = self._default or names[-1]
         if name not in names:
-            reason = f"{len(self._stance.legs)} legs have no gait '{name[:24]}'; choose from {', '.join(names)}"
-            raise Refused(Refusal.UNSUPPORTED, reason)
+            raise Refused(Refusal.UNSUPPORTED, _no_such_gait(self._stance, name))
         if name not in self._gaits:
             self._gaits[name] = self._fitter.fit(name)
         return self._gaits[name]
