@@ -1,4 +1,5 @@
 import math
+import re
 
 import pytest
 
@@ -8,6 +9,7 @@ from elastiq.calibrate.editor import RobotEditor
 from elastiq.errors import InputError
 from elastiq.robot.load import load_robot
 from tests.animation.puppet import HEAD, TICK_S, assert_within_limits, enabled, ticks_to_rest
+from tests.service.processes import elastiq
 from tests.service.rig import Rig, write_desk
 from tests.service.wire import GANTRY, serving
 
@@ -38,6 +40,14 @@ def test_client(tmp_path):
         assert (status.tips, status.joints["jaw"]) == ({}, pytest.approx(math.radians(40)))
         with pytest.raises(InputError, match="has no limb"):
             robot.move([0, 0, 0])
+
+
+def test_teach_lists_only_the_keys_that_work(tmp_path):
+    (path := tmp_path / "head.toml").write_text(HEAD.read_text())
+    with serving(tmp_path, path) as bench:
+        done = elastiq("teach", path, "--to", bench.socket, input="?")
+    assert (done.returncode, done.stdout.count("next servo")) == (0, 2)
+    assert not re.search(r"\b([XYZ]|slope|limb|frame|mm)\b", done.stdout)
 
 
 def test_calibration_ends_with_a_look_at_each_pose(monkeypatch):

@@ -19,6 +19,11 @@ HELP = """\
   t g                      slope      o      park, then release       ?   these keys
   j, then , and .          a joint    space  stop (so does Esc)       q   quit; the servos go on holding
   l                        next limb  1 2 3  step by 0.1, 1 or 10 mm and degrees"""
+HELP_WITH_NO_LIMB = """\
+  j      next servo             e      enable the servos     p   save a pose
+  , .    turn it                h      go to park            u   unlock after a stop
+  1 2 3  step by 0.1, 1 or 10   m      move to a saved pose  ?   these keys
+  space  stop (so does Esc)     o      park, then release    q   quit; the servos go on holding"""
 
 STEPS = {"1": 0.1, "2": 1.0, "3": 10.0}  # millimetres or degrees
 FASTEST_A_S = 50.0  # likewise
@@ -38,6 +43,7 @@ class Pendant:
 
     def __init__(self, client: Client, saver: Saver, keys: Keys) -> None:
         self._client, self._saver, self._keys, self._info = client, saver, keys, client.info()
+        self._help = HELP if self._info.limbs else HELP_WITH_NO_LIMB
         self._step, self._limb, self._joint = STEPS["2"], 0, 0
         self._marks: list[tuple[float, ...]] = []
         self._jogs_end_at, self._release_due, self._said = 0.0, False, ""
@@ -55,13 +61,13 @@ class Pendant:
             "P": lambda: self._save_pose(with_plain_servos=True),
             "k": self._mark,
             "u": client.unlock,
-            "?": lambda: self._say(HELP),
+            "?": lambda: self._say(self._help),
             " ": self._stop,
             "escape": self._stop,
         }
 
     def run(self) -> None:
-        self._say(HELP)
+        self._say(self._help)
         try:
             while (key := self._keys.next(REFRESH_S if self._keys.is_live else None)) != "q":
                 self._take(key)
