@@ -1,6 +1,7 @@
 """On the gantry, whose joints are the tip's coordinates."""
 
 import logging
+import re
 
 import numpy as np
 import pytest
@@ -61,6 +62,51 @@ def test_a_program_outlives_its_host_and_shows_its_line(tmp_path):
     robot.settle()
     assert robot.path.max(axis=0).tolist() == [40, 40, 0, 0]
     assert (robot.status().program, robot.status().enabled) == (None, False)
+
+
+def test_the_line_is_the_one_that_the_robot_is_on_though_all_are_planned(tmp_path):
+    robot = Robot(tmp_path, "G1 X10 F1200\n(a remark)\nG90\nG1 X20\nG1 X30\nG1 X40\nM18\n")
+    robot.host.do("$RUN=job")
+    for x_mm, line in (3, 1), (13, 4), (23, 5), (33, 6):
+        robot.run_until(lambda: robot.joints[0] > x_mm)  # noqa: B023
+        assert robot.status().program_line == line
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        "G1 X40 F600\nG4 S2\nM18",
+        "M808 L6\nG1 X20 F1200\nG1 X0\nM808\nM18",
+        "M808 L4\nM808 L4\nG1 X10 F1200\nG1 X0\nM808\nG4 S0.5\nM808\nM18",
+    ],
+)
+@pytest.mark.parametrize("percent", [100, 50])
+def test_the_time_left_is_what_the_program_goes_on_to_take(tmp_path, program, percent):
+    robot = Robot(tmp_path, program if percent == 100 else re.sub("G4.*", "", program))
+    robot.host.do(f"M220 S{percent}", "$RUN=job")
+    said = []
+    while (status := robot.status()).program:
+        said.append((robot.controller.clock(), status.program_left_s))
+        robot.tick(10)
+    left_s = robot.controller.clock() - np.array(said)[:, 0]
+    assert np.array(said)[:, 1] == pytest.approx(left_s, abs=0.3 + 0.1 * left_s[0])
+
+
+def test_a_hold_and_a_wait_on_an_input_use_up_none_of_the_time(tmp_path):
+    robot = Robot(tmp_path, "M66 P1 L3\nG1 X40 F600\nM18")
+    robot.host.do("$RUN=job")
+    for pause in lambda: None, lambda: (robot.press("sensor"), robot.host.write(b"!")):
+        pause()
+        robot.tick(50)
+        left_s = robot.status().program_left_s
+        robot.tick(100)
+        assert robot.status().program_left_s == left_s > 3
+
+
+def test_an_endless_program_has_no_time_left(tmp_path):
+    robot = Robot(tmp_path, "M808 L0\nG0 X40\nG0 X0\nM808", keys="")
+    robot.host.do("$RUN=job")
+    assert (robot.status().program, robot.status().program_left_s) == ("Job", None)
 
 
 def test_its_hosts_later_lines_wait_for_it(tmp_path):

@@ -9,7 +9,7 @@ import pytest
 from elastiq.client import RobotLocked, RobotStopped, TargetRefused
 from elastiq.view import driver as driver_module
 from elastiq.view.driver import Aim, Driver
-from elastiq.view.progress import Run
+from elastiq.view.progress import ProgramWatch, Run
 from tests.view.waiting import PATIENCE_S, wait_until
 
 READY = SimpleNamespace(state="Idle", activity="Idle", enabled=True, alarm=None, joints={"a": 0.0}, stops=0, outputs={})
@@ -188,3 +188,18 @@ def test_a_job_cut_short_keeps_the_line_that_the_robot_was_on(driver, monkeypatc
     run = Run(driver, "job", Path("job.gcode"), rehearsal, 100)
     run.send(driver.client)
     assert " at line 1." in run.progress()["text"]
+
+
+@pytest.mark.parametrize(
+    ("line", "left_s", "text"),
+    [
+        (0, 4.0, "nod is starting, about 4 s left."),
+        (7, 75.2, "nod is on line 7, about 1 min 15 s left."),
+        (7, 0.0, "nod is on line 7."),
+        (7, None, "nod is on line 7, and repeats until it is stopped."),
+    ],
+)
+def test_a_stored_program_shows_its_line_and_the_time_left(line, left_s, text):
+    assert (
+        ProgramWatch().text(SimpleNamespace(program="nod", program_line=line, program_left_s=left_s, stops=0)) == text
+    )

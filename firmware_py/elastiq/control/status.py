@@ -17,7 +17,8 @@ class Progress(NamedTuple):
     """Of a stored program."""
 
     name: str
-    line: int  # the last of its own file that was taken up; moves are planned a second ahead
+    line: int  # of its own file, the one that the robot is on
+    left_s: float | None  # an estimate; None if it repeats for ever
 
 
 class Status(NamedTuple):

@@ -95,6 +95,7 @@ def full_status(interpreter: Interpreter, job: Job, info: RobotInfo, stops_heard
         stops_heard=stops_heard,
         program=progress.name if progress else None,
         program_line=progress.line if progress else 0,
+        program_left_s=progress.left_s if progress else None,
         inputs_on=tuple(name for name, on in controller.inputs.on.items() if on),
         played_s=controller.playback.played_s if controller.playback else None,
         outputs=controller.tools.states(status.joints, status.tips, not status.at_rest),

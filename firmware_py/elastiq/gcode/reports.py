@@ -59,7 +59,7 @@ class Status(NamedTuple):
     segments_queued: int  # the short pieces into which moves are planned
     stops_heard: tuple[int, ...]  # how many of each kind in CONFIRMED have come from this link
     program: str | None  # the stored program that is running
-    program_line: int  # the last line of its file that was taken up, a second or so ahead of the robot
+    program_line: int  # the line of its file that the robot is on
     inputs_on: tuple[str, ...]
     played_s: float | None = None  # how far keyframes have got, from when they are queued until they end
     outputs: Mapping[str, bool] = {}  # whether each tool and output is on
@@ -71,6 +71,7 @@ class Status(NamedTuple):
     odometry: tuple[float, ...] | None = None  # x, y and heading, from where the service started
     simulated_pose: tuple[float, ...] | None = None  # the base's on the floor, with `--physics`
     battery_v: float | None = None  # the last reading, on a robot with a sensor that answers
+    program_left_s: float | None = None  # an estimate, unless the stored program repeats for ever
 
 
 class GaitInfo(NamedTuple):
@@ -122,6 +123,8 @@ def encode_status(status: Status, info: RobotInfo) -> str:
     }
     if status.program is not None:
         fields["program"] = f"{escape_name(status.program)},{status.program_line}"
+    if status.program_left_s is not None:
+        fields["left"] = f"{status.program_left_s:.1f}"
     if status.inputs_on:
         fields["inputs"] = _names(status.inputs_on)
     if status.played_s is not None:
@@ -159,6 +162,7 @@ def decode_status(fields: Fields, info: RobotInfo) -> Status:
         stops_heard=tuple(map(int, fields["heard"])),
         program=fields["program"][0] if "program" in fields else None,
         program_line=int(fields["program"][1]) if "program" in fields else 0,
+        program_left_s=float(fields["left"][0]) if "left" in fields else None,
         inputs_on=tuple(fields.get("inputs", ())),
         played_s=float(fields["played"][0]) if "played" in fields else None,
         outputs={item[:-2]: item[-1] == "1" for item in fields.get("outputs", ())},

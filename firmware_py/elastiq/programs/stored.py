@@ -6,7 +6,6 @@ from pathlib import Path
 
 from elastiq.control.controller import Controller
 from elastiq.control.jobs import Job
-from elastiq.control.status import Progress
 from elastiq.control.virtual import VirtualController
 from elastiq.errors import ElastiqError
 from elastiq.gcode.host import STOPPED
@@ -17,6 +16,7 @@ from elastiq.gcode.steps import Steps, Wait
 from elastiq.motion.moves import Refused
 from elastiq.programs.flow import Step, find_program, lines_of, load_program, programs_in
 from elastiq.programs.lines import BadLine, JobLine
+from elastiq.programs.progress import Follower, Stopwatch
 from elastiq.programs.rehearsal import Laps, as_stored, unattended_command
 from elastiq.programs.survey import survey_job
 from elastiq.realtime.states import State
@@ -58,19 +58,23 @@ class StoredPrograms:
         job.received, job.under_way, job.heard_at, jobs.driver = 1, True, controller.clock(), job
         try:
             path, program = controller.aside(partial(self._load, name))
-            yield from self._check(path, program, Interpreter(VirtualController.after(controller)), job)
+            watch = Stopwatch(virtual := VirtualController.after(controller))
+            yield from self._check(path, program, Interpreter(virtual), job, watch)
         except BaseException:  # also when its caller leaves, and this generator is closed
             self._retire(job)
             jobs.driver = caller if jobs.driver is job else jobs.driver
             raise
         log.info("the program %s starts", path.stem)
-        self._job, self._caller, self._steps = job, caller, self._run(path, program)
-        controller.progress = Progress(path.stem, 0)
+        follower = Follower(controller, path.stem, watch.seconds)
+        self._job, self._caller, self._steps = job, caller, self._run(path, program, follower)
+        controller.progress = follower.progress()
 
     def check(self, name: str, interpreter: Interpreter, job: Job) -> Steps:
         """For a host in check mode."""
         path, program = self._controller.aside(partial(self._load, name))
-        yield from self._check(path, program, Interpreter(interpreter.controller), job)
+        yield from self._check(
+            path, program, Interpreter(interpreter.controller), job, Stopwatch(interpreter.controller)
+        )
 
     def step(self) -> bool:
         """Take the program as far as it will go. False if there is nothing to do for now."""
@@ -128,12 +132,14 @@ class StoredPrograms:
         except ElastiqError as error:
             raise Rejected(Code.UNSUPPORTED, str(error).rstrip(".")) from None
 
-    def _check(self, path: Path, program: list[Step], interpreter: Interpreter, job: Job) -> Steps:
+    def _check(self, path: Path, program: list[Step], interpreter: Interpreter, job: Job, watch: Stopwatch) -> Steps:
+        lines = iter(as_stored(path, lines_of(program, Laps(interpreter, skips_finite=True, watch=watch))))
+        next_line = partial(self._controller.aside, lambda: next(lines, None))  # the end of a lap takes a while
         try:
-            for count, line in enumerate(as_stored(path, lines_of(program, Laps(interpreter, skips_finite=True)))):
+            for count, line in enumerate(iter(next_line, None)):
                 if count > MAX_CHECKED_LINES:
                     raise line.bad(f"over {MAX_CHECKED_LINES:,} lines run by here, too many to check; shorten it")
-                yield from self._rehearse(line, interpreter, job)
+                yield from self._rehearse(line, interpreter, job, watch)
         except BadLine as bad:
             raise Rejected(Code.BAD_TARGET, _where(bad)) from None
         has_button = path.stem.lower() in map(str.lower, self._controller.robot.buttons.values())
@@ -141,7 +147,7 @@ class StoredPrograms:
             reason = f"{path.name} ends away from park, so its button would work only once; end it with G28 or M18"
             raise Rejected(Code.UNSUPPORTED, reason)
 
-    def _rehearse(self, line: JobLine, interpreter: Interpreter, job: Job) -> Steps:
+    def _rehearse(self, line: JobLine, interpreter: Interpreter, job: Job, watch: Stopwatch) -> Steps:
         batches, more = None, True
         while more:
             if job.overtaken:
@@ -151,18 +157,19 @@ class StoredPrograms:
                 more = self._controller.aside(partial(next, batches, None)) is not None
             except Rejected as rejection:
                 raise line.bad(str(rejection)) from None
+            watch.count()
             yield Wait.NOTHING
 
-    def _run(self, path: Path, program: list[Step]) -> Steps:
+    def _run(self, path: Path, program: list[Step], follower: Follower) -> Steps:
         controller, job, interpreter = self._controller, self._job, Interpreter(self._controller)
         try:
             for line in as_stored(path, lines_of(program)):
                 if line.path == path and line.number:
-                    controller.progress = Progress(path.stem, line.number)
+                    follower.take_up(line.number)
                 steps = interpreter.run(unattended_command(line))
                 wait: Wait | None = Wait.NOTHING
                 while wait is not None and not job.overtaken:
-                    job.heard_at = controller.clock()
+                    job.heard_at, controller.progress = controller.clock(), follower.progress()
                     if (wait := next(steps, None)) is not Wait.TURN:
                         yield wait or Wait.NOTHING
                 if job.overtaken:

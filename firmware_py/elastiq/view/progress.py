@@ -70,7 +70,7 @@ class Run:
             self._line = self._running_line(status)
         left_s = (duration_s - self._done_s) * self._override_percent / status.override_percent
         where = f"Line {self._line.number} ({printable_line(self._line.text)})" if self._line else "Running"
-        text = f"{where}, about {_duration(left_s)} left." if left_s >= 0.5 else f"{where}."
+        text = where + _left(left_s)
         return {"text": text, "share": round(min(self._done_s / (duration_s or 1.0), 1.0), 3), "running": True}
 
     def _is_cut_short(self, status: Status) -> bool:
@@ -107,7 +107,11 @@ class ProgramWatch:
     def text(self, status: Status) -> str:
         if status.program is not None:
             self._running = self._running or (status.program, status.stops)
-            self._text = f"{status.program} is running, and has planned up to line {status.program_line}."
+            where = f"is on line {status.program_line}" if status.program_line else "is starting"
+            left = (
+                ", and repeats until it is stopped." if status.program_left_s is None else _left(status.program_left_s)
+            )
+            self._text = f"{status.program} {where}{left}"
         elif self._running is not None:
             (name, stops), self._running = self._running, None
             cut_short = status.alarm is not None or status.stops != stops
@@ -115,6 +119,7 @@ class ProgramWatch:
         return self._text
 
 
-def _duration(seconds: float) -> str:
-    minutes, seconds = divmod(round(seconds), 60)
-    return f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
+def _left(left_s: float) -> str:
+    """The end of a sentence."""
+    minutes, seconds = divmod(round(left_s), 60)
+    return "." if left_s <= 0.5 else f", about {f'{minutes} min ' if minutes else ''}{seconds} s left."
