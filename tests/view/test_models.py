@@ -26,6 +26,17 @@ from tests.service.rig import DESK_URDF, write_desk
 SQUARE = np.array([[0.1, 0.1, -0.15], [0.1, -0.1, -0.15], [-0.1, 0.1, -0.15], [-0.1, -0.1, -0.15]])
 
 
+def test_frames_are_drawn_along_their_own_axes_with_their_names():
+    robot, rpy = load_robot("braccio"), (0.1, -0.2, 0.7)
+    robot.frames["paper"] = "G55"
+    offsets = {(0, 1): (0.0,) * 6, (0, 2): (0.1, 0.02, 0.0, 0.0, 0.0, 0.0, *rpy), (0, 3): (0.0, 0.0, 0.05, 0, 0, 0)}
+    frames = Scene(robot).frames(offsets)
+    assert [(frame["name"], frame["at"]) for frame in frames] == [("G55 paper", [0.1, 0.02, 0]), ("G56", [0, 0, 0.05])]
+    for frame, rotation in zip(frames, (Rotation.from_euler("xyz", rpy).as_matrix(), np.eye(3)), strict=True):
+        axes = np.array([np.diff(solid["ends"], axis=0)[0] for solid in frame["solids"]])
+        np.testing.assert_allclose(axes.T / np.linalg.norm(axes, axis=1), rotation, atol=1e-3)
+
+
 @pytest.mark.parametrize("lifted", [[], [0], [0, 3]])
 def test_the_floor_is_under_the_feet_that_are_down(lifted):
     tilt = Rotation.from_euler("xy", [0.2, -0.1])

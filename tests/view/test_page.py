@@ -299,6 +299,10 @@ def test_steps_teach_a_pose_and_a_frame_and_record_a_job(visit, arm):
     user.sees("A job runs in it after G56")
     origin = decode_start(user.robot.ask("$START", "START")).work_offsets[0, 3][:3]
     assert 1000 * np.array(origin) == approx(start + [0, 0, 20], abs=0.15)
+    expect(user.tab.locator("#frame-names")).to_have_text("G56")
+    (frame,) = user.shown("frames")
+    x_axis = np.diff(frame["solids"][0]["ends"], axis=0)[0]
+    assert (frame["at"], x_axis / np.linalg.norm(x_axis)) == (approx(origin, abs=1e-5), approx([-1, 0, 0], abs=0.02))
     user.type("Name of the pose", "ready", then=None)
     user.press("Save pose", "Cancel")
     user.type("Name of the pose", "above", then=None)

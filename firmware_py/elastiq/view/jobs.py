@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import threading
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -53,7 +54,9 @@ class Jobs:
         self._is_current = self._closed = False
         self._preview_s = 0.0
         self.run: Run | None = None  # the last
+        self.work_offsets: Mapping[tuple[int, int], tuple[float, ...]] = {}  # the service's, when it was last at rest
         self._wake = threading.Event()
+        self._wake.set()
         threading.Thread(target=self._watch, name="view check", daemon=True).start()
 
     def close(self) -> None:
@@ -141,9 +144,12 @@ class Jobs:
             self._wake.wait(WATCH_S)
             self._wake.clear()
             job, check, driver = self._job, self._check, self._driver
-            if job is not None and driver.status.at_rest and not (driver.task or self._closed):
+            if driver.status.at_rest and not (driver.task or self._closed):
                 with contextlib.suppress(ElastiqError, _Superseded):  # a stop, or a lost link, which the page reports
                     start = self._live_start()
+                    self.work_offsets = start.work_offsets
+                    if job is None:
+                        continue
                     if check is None or check.job is not job or check.start != start:
                         self._check, self._preview_s = None, 0.0
                         self._check = self._checked(job, start)

@@ -158,6 +158,7 @@ class Page:
             | {"message": words.plain(driver.message), "can": power.usable(driver), "halts": driver.halts},
             "solids": solids,
             "world": {"base": listed(world.base), "floor": None if world.floor is None else listed(world.floor)},
+            "frames": self.scene.frames(self.jobs.work_offsets),
             "handles": self._handles.section(),
             "poses": driver.client.info().poses,
             "outputs": dict(status.outputs),

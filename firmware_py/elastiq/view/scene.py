@@ -13,7 +13,9 @@ import numpy as np
 from elastiq.arrays import Floats
 from elastiq.client import Status
 from elastiq.collision.obstacles import Box, Capsule, Floor, Sphere
+from elastiq.gcode.modes import SYSTEMS
 from elastiq.kinematics.frames import link_poses, rotation_from_rpy, transform, unit_axis
+from elastiq.motion.sheet import sheet_of
 from elastiq.robot.model import Limb, Robot
 from elastiq.robot.surroundings import assumed_floors, parts_of, skeleton_of
 from elastiq.view.geometry import joint_range
@@ -94,6 +96,19 @@ class Scene:
                 yield rod("obstacle", np.array(each.start), np.array(each.end), each.radius)
             elif isinstance(each, Box):
                 yield placed("obstacle", "box", transform(rotation_from_rpy(each.rpy) * each.size, each.centre))
+
+    def frames(self, work_offsets: Mapping[tuple[int, int], tuple[float, ...]]) -> list[dict[str, Any]]:
+        """Each work frame that is not simply the base's: its name, its origin, and a rod along each axis."""
+        robot, frames = self._robot, []
+        for (limb, number), offset in sorted(work_offsets.items()):
+            if any(offset):
+                code, origin, sheet = SYSTEMS[number - 1], np.array(offset[:3]), sheet_of(offset)
+                names = [name for name, its_code in robot.frames.items() if its_code == code]
+                owner = [robot.limbs[limb].name] if len(robot.limbs) > 1 else []
+                ends = origin + self.size_m / 8 * (np.eye(3) if sheet is None else np.array(sheet.axes))
+                rods = [rod(axis, origin, end, self._thin_m / 3) for axis, end in zip("xyz", ends, strict=True)]
+                frames.append({"name": " ".join([*owner, code, *names]), "at": listed(origin), "solids": rods})
+        return frames
 
     def _gripper(self, limb: Limb, poses: Mapping[str, Floats], joint: int, value: float) -> Iterator[Solid]:
         """Two jaws that meet at the tip. The file gives no shape, so they open toward the servo's lower angle."""

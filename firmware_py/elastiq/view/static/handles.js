@@ -40,7 +40,8 @@ export class Handles {
     this.rings = RING_COLOURS.map((colour) => grip("ring", colour));
     this.ball = shape("circle", { id: "ball", r: 9, opacity: 0.85, "pointer-events": "none" });
     this.marks = [0, 1].map(() => shape("text", { class: "mark" }));
-    svg.append(...this.marks, ...this.rings, ...this.arrows, this.ball);
+    this.frameNames = shape("g", { id: "frame-names" });
+    svg.append(this.frameNames, ...this.marks, ...this.rings, ...this.arrows, this.ball);
     this.arrows.forEach((arrow, i) => draggable(arrow, (_, ask) => this.#slide(AXES[i], ask)));
     this.rings.forEach((ring, i) => draggable(ring, (down, ask) => this.#turn(this.#tip.rings[i], down, ask)));
   }
@@ -55,6 +56,7 @@ export class Handles {
 
   draw() {
     this.#markFloor();
+    this.#nameFrames();
     const { camera } = this, isUsable = this.#tip && shown.state.can.move && camera.metresPerPx(this.#centre) > 0;
     const rings = isUsable && $("turn").checked ? this.#tip.rings : [];
     const isRed = this.held && shown.handles.refused;
@@ -72,6 +74,14 @@ export class Handles {
       const along = this.#onScreen(axis), end = add([cx, cy], unit(along), ARROW_PX), start = add([cx, cy], unit(along), 12);
       if (Math.hypot(...along) >= END_ON) place(this.arrows[i], `${"XYZ"[i]} arrow`, [start, end], end, "XYZ"[i]);
     });
+  }
+
+  #nameFrames() {
+    const labels = shown.frames.flatMap(({ name, at }) => {
+      const origin = apply(shown.world.base, at), [x, y] = this.camera.toScreen(origin);
+      return this.camera.metresPerPx(origin) > 0 ? [shape("text", { class: "mark", x, y: y + 14 }, name)] : [];
+    });
+    this.frameNames.replaceChildren(...labels);
   }
 
   /** Where a step of one pixel's length along `direction` goes. */

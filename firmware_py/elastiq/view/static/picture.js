@@ -43,7 +43,8 @@ function paint() {
   for (const name of ["plan", "trail"]) painter.flat(name, world.base, true);
   const ghost = shown.ghost.map((solid) => ({ ...solid, paint: "ghost" }));
   const failure = plan.failure ? [{ paint: "failure", ends: [plan.failure, plan.failure], radius: robot.size / 40 }] : [];
-  painter.solids([...shown.solids, ...robot.obstacles, ...ghost, ...failure], world.base);
+  const frames = shown.frames.flatMap((frame) => frame.solids);
+  painter.solids([...shown.solids, ...robot.obstacles, ...frames, ...ghost, ...failure], world.base);
 }
 
 function startPainting() {
@@ -107,7 +108,7 @@ on("handles", () => {
 });
 on("plan", () => keep("plan", segments(shown.plan.paths ?? [])));
 on("reach", () => keep("reach", (shown.reach.tiles ?? []).flatMap((centre) => tile(centre, shown.reach.step / 2))));
-on("solids world ghost state", redraw);
+on("solids world ghost frames state", redraw);
 for (const id of ["limb", "turn"]) $(id).addEventListener("change", redraw);
 $("clear-trail").onclick = () => {
   trails = {};
