@@ -84,5 +84,7 @@ def _densely(drawing: Drawing) -> Floats:
 
 def _gaps_m(many_m: Floats, tips_m: Floats) -> Floats:
     """For each of (n, limbs, 3), the largest distance of a tip from its place in `tips_m`."""
-    gaps: Floats = np.sqrt(((many_m - tips_m) ** 2).sum(axis=2).max(axis=1))
+    apart_m = many_m - tips_m
+    squares = np.einsum("nlk,nlk->ln", apart_m, apart_m, order="C")  # NumPy reduces a short last axis slowly
+    gaps: Floats = np.sqrt(squares.max(axis=0))
     return gaps
