@@ -3,24 +3,29 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 SENDERS := $(VENV)-senders
 PYTEST := $(BIN)/pytest --numprocesses auto --dist worksteal
+BY_FILE := $(BIN)/pytest --numprocesses auto --dist loadfile
 
-.PHONY: demo demos test test-checked senders test-systemd test-ros test-aarch64 lint campaign runs walks dialects drawing rs274 mutants monkey bench images clean
+.PHONY: demo demos test test-whole test-checked senders test-systemd test-ros test-aarch64 lint campaign runs walks dialects drawing rs274 mutants monkey bench images clean
 
 demo: $(VENV)/.core
 	$(BIN)/elastiq demo
 
 test: $(VENV)/.with-test $(VENV)/.with-view
-	$(PYTEST)
+	ELASTIQ_QUICK=1 $(BY_FILE)
+
+# With the tests marked `slow`, and larger samples.
+test-whole: $(VENV)/.with-test $(VENV)/.with-view
+	$(BY_FILE)
 
 test-checked: $(VENV)/.with-test
-	ELASTIQ_KERNELS=checked $(PYTEST) tests/kinematics tests/collision tests/ik tests/motion tests/service
+	ELASTIQ_KERNELS=checked $(BY_FILE) tests/kinematics tests/collision tests/ik tests/motion tests/service
 
 # Installs other people's senders, and runs OctoPrint and CNCjs. The small ones then run in `make test`.
-senders: $(VENV)/.senders
+senders: $(VENV)/.senders $(SENDERS)/.octoprint $(if $(shell command -v npm),$(SENDERS)/.cncjs)
 	ELASTIQ_SENDERS=$(abspath $(SENDERS)) tests/senders/isolated.sh $(BIN)/pytest -rs -m senders tests/senders
 
 # Printrun's own dependencies are those of its GUI.
-$(VENV)/.senders: $(VENV)/.with-test $(SENDERS)/.octoprint $(if $(shell command -v npm),$(SENDERS)/.cncjs)
+$(VENV)/.senders: $(VENV)/.with-test
 	$(BIN)/pip install --quiet pygrbl-streamer==1.0.5 grbl-streamer==2.0.2 gcode-machine==1.0.3 platformdirs
 	$(BIN)/pip install --quiet --no-deps printrun==2.2.0
 	touch $@
@@ -59,7 +64,7 @@ lint: $(VENV)/.with-lint $(VENV)/.with-view
 	$(BIN)/lint-imports
 
 # Everything long. RUNS, WALK_S and PROGRAMS size it.
-campaign: runs walks dialects drawing mutants demos monkey
+campaign: test-whole runs walks dialects drawing mutants demos monkey
 
 # Random clicks, keys and drags in the view.
 ROUNDS ?= 20

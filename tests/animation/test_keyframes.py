@@ -3,7 +3,6 @@ import math
 
 import numpy as np
 import pytest
-from scipy.interpolate import PchipInterpolator
 
 from elastiq.client.keys import Keys
 from elastiq.motion.easing import limited, through_keys
@@ -50,6 +49,8 @@ def test_it_passes_through_each_key_on_its_tick_with_no_overshoot():
 
 
 def test_between_keys_it_is_scipys_monotone_cubic():
+    from scipy.interpolate import PchipInterpolator
+
     random = np.random.default_rng(0)
     times_s, keys = np.cumsum(random.uniform(0.1, 1, 40)), random.normal(size=40).cumsum()
     at_s = np.linspace(times_s[1], times_s[-2], 1000)

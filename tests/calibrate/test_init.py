@@ -58,6 +58,7 @@ def test_bad_options_write_nothing(tmp_path, options, message):
 
 
 @pytest.mark.skipif(not SHARED.exists(), reason="needs third-party robot models")
+@pytest.mark.slow
 def test_from_published_urdfs(tmp_path):
     for row in (SHARED / "urdf" / "index.tsv").read_text().splitlines()[1:]:
         name, tips = row.split("\t")[0], row.split("\t")[5].split(",")

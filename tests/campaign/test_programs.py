@@ -19,10 +19,11 @@ from tests.campaign import servos
 from tests.campaign.processes import Service, in_lockstep
 from tests.campaign.runs import IN_MEMORY, gantry
 from tests.campaign.servos import PARK, PERIOD_S, Braking, Limits, counts_at, require
+from tests.support import sized
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it adopts orphaned processes as only Linux can")
 
-RUNS, RUNS_A_SHIFT = int(os.environ.get("ELASTIQ_RUNS", "300")) // 2, 15
+RUNS, RUNS_A_SHIFT = int(os.environ.get("ELASTIQ_RUNS", sized(300, 120))) // 2, 15
 STOPS_MM = 30, 60, 90
 PROGRAM = "o<out> sub\nG91 G0 X30\nG4 S0.1\no<out> endsub\nM808 L3\no<out> call\nM808\nM66 P0 L4\nG90 G0 X0\n"
 BUTTON = '[inputs.start]\ngpio = 27\n[programs.job]\nbutton = "start"\n'
@@ -144,4 +145,4 @@ def test_every_stop_ends_a_stored_program():
     print(met)
     wanted = ["ran whole", "cut short", "start after a crash", "press", "run"]
     wanted += [f"{what} while moving" for what in ("hold", "reset", "emergency", "unlock", "bad line")]
-    assert not [event for event in wanted if met[event] < RUNS // 100]
+    assert not [event for event in wanted if met[event] < max(RUNS // 100, 1)]

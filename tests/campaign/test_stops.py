@@ -24,10 +24,11 @@ from elastiq.realtime.machine import Machine
 from elastiq.realtime.switches import Switches
 from tests.campaign.runs import RUNS_A_SHIFT, STALLS_S, run_shift
 from tests.campaign.servos import Violation
+from tests.support import sized
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it adopts orphaned processes as only Linux can")
 
-RUNS, FIRST_SEED = int(os.environ.get("ELASTIQ_RUNS", "300")), int(os.environ.get("ELASTIQ_SEED", "0"))
+RUNS, FIRST_SEED = int(os.environ.get("ELASTIQ_RUNS", sized(300, 100))), int(os.environ.get("ELASTIQ_SEED", "0"))
 
 # The fewest times that each must be met in a thousand runs.
 ENOUGH = {
@@ -126,7 +127,7 @@ BREAKS = {
 }
 
 
-@pytest.mark.parametrize("name", BREAKS)
+@pytest.mark.parametrize("name", sized(BREAKS, list(BREAKS)[:5]))
 def test_the_campaign_notices_if(name, monkeypatch):
     patches, rule = BREAKS[name]
     for patch in patches:

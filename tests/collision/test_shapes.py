@@ -5,7 +5,6 @@ import sys
 
 import numpy as np
 import pytest
-import trimesh
 
 import elastiq
 from elastiq.cli.init import command as init
@@ -18,32 +17,37 @@ from tests.ik.test_obstacles import distances
 from tests.service.rig import DESK_URDF
 
 ORIGIN = '<origin xyz="0.01 0 0.06" rpy="0.3 0.2 0.1"/>'
-PLACE = trimesh.transformations.compose_matrix(angles=(0.3, 0.2, 0.1), translate=(0.01, 0, 0.06))
-BENT = trimesh.util.concatenate(
-    trimesh.creation.box((30, 30, 130)), trimesh.creation.box((80, 10, 20)).apply_translation((40, 0, 55))
-)
+MESH = '<mesh filename="package://desk/meshes/bent.stl" scale="0.001 0.001 0.001"/>'
 SOLIDS = {
-    '<box size="0.09 0.02 0.13"/>': trimesh.creation.box((0.09, 0.02, 0.13)),
-    '<cylinder radius="0.03" length="0.12"/>': trimesh.creation.cylinder(0.03, 0.12, sections=101),
-    '<sphere radius="0.04"/>': trimesh.creation.icosphere(radius=0.04),
-    '<mesh filename="package://desk/meshes/bent.stl" scale="0.001 0.001 0.001"/>': BENT.copy().apply_scale(0.001),
+    '<box size="0.09 0.02 0.13"/>': lambda make: make.box((0.09, 0.02, 0.13)),
+    '<cylinder radius="0.03" length="0.12"/>': lambda make: make.cylinder(0.03, 0.12, sections=101),
+    '<sphere radius="0.04"/>': lambda make: make.icosphere(radius=0.04),
+    MESH: lambda _: bent_mm().apply_scale(0.001),
 }
-MESH = list(SOLIDS)[-1]
+
+
+def bent_mm():
+    from trimesh import creation, util
+
+    return util.concatenate(creation.box((30, 30, 130)), creation.box((80, 10, 20)).apply_translation((40, 0, 55)))
 
 
 def write_urdf(folder, geometry):
     for part in "meshes", "urdf":
         (folder / "desk" / part).mkdir(parents=True, exist_ok=True)
-    BENT.export(folder / "desk/meshes/bent.stl")
+    bent_mm().export(folder / "desk/meshes/bent.stl")
     link = f'<link name="fore"><collision>{ORIGIN}<geometry>{geometry}</geometry></collision></link>'
     (path := folder / "desk/urdf/desk.urdf").write_text(DESK_URDF.replace('<link name="fore"/>', link))
     return path
 
 
 def points_of(geometry):
-    solid = SOLIDS[geometry].copy().apply_transform(PLACE)
+    import trimesh
+
+    place = trimesh.transformations.compose_matrix(angles=(0.3, 0.2, 0.1), translate=(0.01, 0, 0.06))
+    solid = SOLIDS[geometry](trimesh.creation).apply_transform(place)
     surface = np.vstack([solid.vertices, trimesh.sample.sample_surface(solid, 3000, seed=0)[0]])
-    return surface if geometry == MESH else np.vstack([surface, (surface + PLACE[:3, 3]) / 2])
+    return surface if geometry == MESH else np.vstack([surface, (surface + place[:3, 3]) / 2])
 
 
 def outside_m(points, capsules):

@@ -40,6 +40,7 @@ def drawn(served, preset, *send, **options):
     return easel.judge(preset, served.trace.read_text(), first_row)
 
 
+@pytest.mark.slow
 def test_the_recipe_draws_the_house(tmp_path):
     def command(name):
         return [word.replace("robot.sock", "s") for word in COMMANDS[name]]

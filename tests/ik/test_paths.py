@@ -10,6 +10,7 @@ from tests.ik import robots
 from tests.ik.robots import are_answers, sinusoids, tip_poses
 from tests.ik.test_obstacles import RADIUS, clearance
 from tests.ik.test_step import HOME, PANDA, UR5_START, pushed
+from tests.support import sized
 
 
 def followed(solver, targets, start):
@@ -100,7 +101,7 @@ def test_short_paths_and_bad_targets():
 def test_open_and_closed_paths_are_followed_with_several_joints_to_spare(chain, goal, rows):
     solver, random, count = Solver(chain, goal), np.random.default_rng(0), len(chain.lower)
     lower, upper, angles = chain.lower.clip(-3.0), chain.upper.clip(None, 3.0), np.linspace(0.0, math.tau, 2001)
-    for _ in range(6):
+    for _ in range(sized(6, 2)):
         waves = np.sin(np.outer(angles[:rows], random.integers(1, 3, count)) + random.uniform(0.0, 6.0, count))
         q = (lower + upper) / 2.0 + 0.3 * (upper - lower) * waves
         found = followed(solver, tip_poses(chain, q), q[0])

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 import pytest
-from scipy.optimize import least_squares
 from scipy.spatial.transform import Rotation
 
 from elastiq import Capsule, Floor, LinearLimit, Solver, Sphere, Unreachable
@@ -55,6 +54,8 @@ def test_pushed_out_of_reach_and_back_it_returns_on_its_branch(chain, goal, star
 
 @pytest.mark.parametrize("weight", [0.02, 1.0, (0.3, 0.3, 0.0)])
 def test_out_of_reach_it_comes_as_close_as_scipy_can(weight):
+    from scipy.optimize import least_squares
+
     target = pushed(PANDA, HOME, (0.6, 0.15, 0.0), [1.0])[0]
 
     def errors(q):

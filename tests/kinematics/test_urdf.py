@@ -5,7 +5,6 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 import xacro
-import yourdfpy
 
 from elastiq import Chain, Solver
 from elastiq.errors import InputError
@@ -39,6 +38,8 @@ def write(tmp_path):
 
 def assert_agrees_with_yourdfpy(path):
     """For the chain to every link that a joint moves."""
+    import yourdfpy
+
     root = ElementTree.fromstring(
         xacro.process_file(str(path)).toxml() if path.suffix == ".xacro" else path.read_bytes()
     )

@@ -63,6 +63,7 @@ def test_a_service_with_no_linker_says_what_that_costs_and_how_to_mend_it(tmp_pa
     assert capfd.readouterr().err.count("40 MB more, because there is no linker. Install one, with `sudo apt") == 1
 
 
+@pytest.mark.slow
 def test_the_largest_library_compiles_in_what_a_small_pi_can_spare(tmp_path, monkeypatch):
     monkeypatch.setenv("ELASTIQ_CACHE_DIR", str(tmp_path))
     program = """import resource

@@ -13,6 +13,7 @@ import psutil
 import pytest
 
 import elastiq
+from tests.support import sized
 
 CALLEE = """
 from elastiq.native import kernel
@@ -99,7 +100,7 @@ def test_a_library_is_built_once_and_again_after_an_edit_to_a_callee(built):
 
 
 @needs_linker
-@pytest.mark.parametrize("damage", ["empty", "cut", "zeroed"])
+@pytest.mark.parametrize("damage", sized(["empty", "cut", "zeroed"], ["zeroed"]))
 def test_a_damaged_library_is_rebuilt(built, damage):
     for path in built.cache.rglob("*.*o"):
         data = path.read_bytes()

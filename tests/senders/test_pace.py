@@ -9,6 +9,7 @@ import pytest
 from elastiq.control import controller
 from tests.senders.judging import near
 from tests.service.wire import GANTRY, Bench
+from tests.support import sized
 
 
 def circle(sides, count):
@@ -43,7 +44,7 @@ def send(robot, job, percent):
     return bench, acked_s
 
 
-@pytest.mark.parametrize("percent", [10, 100, 200])
+@pytest.mark.parametrize("percent", sized([10, 100, 200], [100, 200]))
 @pytest.mark.parametrize("job", JOBS)
 @pytest.mark.parametrize("robot", [GANTRY, "braccio"], ids=["gantry", "braccio"])
 def test_16_moves_or_a_second_run_on_and_no_speed_is_lost(robot, job, percent, monkeypatch):

@@ -26,6 +26,7 @@ def drawn_feet_mm(user):
     return 1000 * np.array([base @ [*tip["at"], 1] for tip in user.shown("handles")["tips"].values()])[:, :3]
 
 
+@pytest.mark.slow
 def test_a_foot_dragged_up_from_a_tilted_body_rises_and_the_tilt_stays(visit, rigs):
     user = visit(rig := rigs("hexapod"))
     user.enable()
@@ -84,11 +85,13 @@ def test_a_sitting_robot_is_drawn_on_its_feet_and_a_thumb_walks_it(visit, rigs):
     user.up()
 
 
+@pytest.mark.slow
 def test_a_monkey_cannot_outlast_stop_or_lose_enable(visit, rigs):
     monkey.run(visit(rig := rigs("spotmicro"), PHONE), rig, seed=2)
 
 
 @pytest.mark.skipif(not find_spec("mujoco"), reason="needs the physics extra")
+@pytest.mark.slow
 def test_with_physics_the_body_is_drawn_where_it_really_is(browser):
     with running_view("spotmicro", "--physics") as (page, client):
         user = User(browser, page.url)

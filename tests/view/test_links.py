@@ -121,7 +121,9 @@ def test_a_real_robot_on_a_serial_link_asks_first_and_the_address_needs_its_secr
 
 
 @pytest.mark.skipif(test_ssh.pytestmark.args[0], reason="needs OpenSSH")
-def test_over_ssh_a_killed_view_takes_its_job_with_it(browser, real, robot, sshd):
+@pytest.mark.slow
+def test_over_ssh_a_killed_view_takes_its_job_with_it(browser, real, robot, sshd, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))  # a killed view cannot remove its folder
     with started([*VIEW, real[0], "--to", f"{sshd}{real[2]}"]) as (view, url):
         enable(user := User(browser, url))
         user.open_job("turn.gcode", "$MOVE=base:80\n")
@@ -190,6 +192,7 @@ def test_a_network_that_drops_silently_holds_the_job_and_a_stop_arrives_when_it_
         user.close()
 
 
+@pytest.mark.slow
 def test_a_robot_with_no_limb_has_its_joints(browser):
     with running_view(Path(__file__).parents[1] / "animation/head.toml") as (page, client):
         user = User(browser, page.url, PHONE)
@@ -199,6 +202,7 @@ def test_a_robot_with_no_limb_has_its_joints(browser):
         user.close()
 
 
+@pytest.mark.slow
 def test_the_area_in_reach_is_drawn_at_the_tips_height(browser):
     with running_view("mearm") as (page, client):
         user = User(browser, page.url)

@@ -5,7 +5,6 @@ import re
 
 import numpy as np
 import pytest
-import yourdfpy
 from scipy.spatial.transform import Rotation
 
 from elastiq.gcode.mends import rejection_of
@@ -88,6 +87,8 @@ def test_no_refusal_tells_the_user_to_send_a_code(kind):
 
 @pytest.mark.parametrize("preset", preset_paths())
 def test_the_collision_capsules_are_drawn_where_another_library_puts_the_links(preset):
+    import yourdfpy
+
     robot = load_robot(preset)
     q = robot.park + 0.1
     model = yourdfpy.URDF.load(io.BytesIO(urdf_text(robot).encode()), load_meshes=False)

@@ -71,6 +71,7 @@ def test_esc_stops_whatever_has_the_focus_and_ends_any_drag(visit, arm):
     assert stays_still(user, arm.page).joints == stopped_at
 
 
+@pytest.mark.slow
 def test_stop_and_the_state_are_on_screen_at_every_size_and_a_finger_works_them(visit, arm):
     user = visit(arm, PHONE)
     user.enable()
@@ -116,6 +117,7 @@ def test_a_number_acts_only_on_enter_or_on_leaving_its_box(visit, arm):
     wait_until(lambda: degrees(user.robot, "wrist") == approx(80.5, abs=0.01))
 
 
+@pytest.mark.slow
 def test_a_second_click_undoes_nothing_and_enable_is_reached_after_a_release(visit, arm):
     user = visit(arm)
     for label, title in ("Enable", "Ready"), ("Hold", "On hold"), ("Resume", "Ready"):
@@ -139,6 +141,7 @@ def test_a_second_click_undoes_nothing_and_enable_is_reached_after_a_release(vis
     assert not user.shown("ghost")
 
 
+@pytest.mark.slow
 def test_a_refused_number_stays_explained_and_a_second_finger_works_hold(visit, arm):
     user = visit(arm, PHONE)
     user.enable()
@@ -157,6 +160,7 @@ def test_a_refused_number_stays_explained_and_a_second_finger_works_hold(visit, 
     user.state_is("On hold")
 
 
+@pytest.mark.slow
 def test_a_job_is_checked_and_drawn_from_the_live_pose_and_offsets(visit, arm):
     user = visit(arm)
     user.open_job("empty.gcode", "")
@@ -213,6 +217,7 @@ def test_a_job_shows_its_line_its_time_and_why_it_is_held_or_has_ended(visit, ar
     assert at_rest(user.robot).alarm is None
 
 
+@pytest.mark.slow
 def test_esc_during_park_is_told_in_plain_words(visit, arm):
     user = visit(arm)
     user.enable()
@@ -228,6 +233,7 @@ def test_esc_during_park_is_told_in_plain_words(visit, arm):
     expect(user.tab.locator("#message")).to_be_empty()
 
 
+@pytest.mark.slow
 def test_the_gripper_and_the_floor_are_drawn_and_a_refused_target_is_red(visit, arm):
     user = visit(arm)
     go_to_ready(user)
@@ -250,6 +256,7 @@ def test_the_gripper_and_the_floor_are_drawn_and_a_refused_target_is_red(visit, 
     user.up()
 
 
+@pytest.mark.slow
 def test_there_is_a_ring_for_each_turn_that_the_limb_can_make(visit, rigs):
     user = visit(rig := rigs("arm6"))
     user.enable()
@@ -276,6 +283,7 @@ def test_there_is_a_ring_for_each_turn_that_the_limb_can_make(visit, rigs):
         assert turn == approx(np.multiply(axis, now["degrees"] - ring["degrees"]), abs=0.3)
 
 
+@pytest.mark.slow
 def test_steps_teach_a_pose_and_a_frame_and_record_a_job(visit, arm):
     user = visit(arm)
     go_to_ready(user)
@@ -319,6 +327,7 @@ def test_steps_teach_a_pose_and_a_frame_and_record_a_job(visit, arm):
     expect(user.button("Go to above")).to_be_enabled()
 
 
+@pytest.mark.slow
 def test_stored_programs_outputs_and_wheels(visit, arm):
     (arm.path.parent / "programs").mkdir(exist_ok=True)
     (arm.path.parent / "programs/nod.gcode").write_text("$MOVE=wrist:75\n")
@@ -341,5 +350,6 @@ def test_stored_programs_outputs_and_wheels(visit, arm):
     wait_until(lambda: not user.robot.status().speeds.get("wheel"))
 
 
+@pytest.mark.slow
 def test_a_monkey_cannot_outlast_stop_or_lose_enable(visit, rigs):
     monkey.run(visit(rig := rigs("arm6")), rig, seed=1)

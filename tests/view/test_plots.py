@@ -2,11 +2,9 @@ import sys
 
 import numpy as np
 import pytest
-from matplotlib.image import imread
 
 from elastiq.cli.main import main
 from elastiq.robot.load import load_robot
-from elastiq.view.plots_check import job_figure
 from elastiq.view.rehearsal import rehearse
 
 OBSTACLES = """
@@ -46,6 +44,8 @@ def elastiq(monkeypatch, tmp_path):
     ],
 )
 def test_a_command_draws_its_result_even_when_that_is_a_failure(elastiq, line, complaint):
+    from matplotlib.image import imread
+
     said = elastiq(f"{line} --plot out.png")
     assert complaint in said if complaint else not said
     picture = imread("out.png")[..., :3]
@@ -73,6 +73,8 @@ def test_without_the_extra_it_gives_the_command_that_installs_it(elastiq, monkey
 
 
 def test_the_job_plot_shows_servo_degrees_against_their_limits_and_marks_the_failure(tmp_path):
+    from elastiq.view.plots_check import job_figure
+
     (job := tmp_path / "job.gcode").write_text("M17\n$MOVE=base:80\nG1 X0 Y700 F900\n")
     space, angle, speed, *_ = job_figure("job", rehearse(load_robot("braccio"), job)).get_axes()
     curve, lower, upper, last_good = angle.lines

@@ -14,6 +14,7 @@ from elastiq.kinematics.tree import Mimic
 from examples.patent_arm import LENGTHS_M, patent_arm
 from tests.ik import robots
 from tests.ik.robots import ZERO, X, Y, Z, link_frames, random_joints, serial, tip_poses
+from tests.support import sized
 
 pytestmark = pytest.mark.filterwarnings("error", "default::ResourceWarning")
 each_relaxation = pytest.mark.parametrize("relaxation", ["gradient", "force", "correction", "piecewise"])
@@ -151,7 +152,7 @@ def test_says_how_far_out_of_reach_a_target_is(relaxation):
 
 
 @each_relaxation
-@pytest.mark.parametrize("robot", [robots.human_leg, robots.so101, robots.ur5, robots.panda])
+@pytest.mark.parametrize("robot", [robots.human_leg, robots.so101, *sized([robots.ur5, robots.panda], [])])
 def test_takes_tens_of_sweeps_and_gives_up_within_fifty_times_as_many(relaxation, robot):
     chain = robot()
     ik, targets = solver(chain, relaxation), tip_poses(chain, random_joints(chain, 200, seed=3))

@@ -12,7 +12,7 @@ from tests.ik.polynomial.test_model import fitted, long_leg
 from tests.ik.robots import pose_errors, random_joints, tip_poses
 
 LOOSE = {"position_tolerance": 2e-3, "angle_tolerance": np.radians(1.0)}
-ARMS = [robots.human_leg, robots.so101, robots.ur5, robots.panda]
+ARMS = [robots.human_leg, robots.so101, robots.ur5, pytest.param(robots.panda, marks=pytest.mark.slow)]
 
 
 def solver_of(build, **settings):

@@ -52,8 +52,8 @@ def fitted_once(build, goal):
         (robots.human_leg, None, 0.05),
         (long_leg, None, 0.05),
         (robots.ur5, None, 0.2),
-        (robots.panda, None, 0.2),
-        (robots.so101, "axis", 1),
+        pytest.param(robots.panda, None, 0.2, marks=pytest.mark.slow),
+        pytest.param(robots.so101, "axis", 1, marks=pytest.mark.slow),
         (robots.hobby_arm, "pitch", 0.2),
         (robots.hobby_arm, "position", 0.2),
         (scara, None, 0.1),
@@ -100,7 +100,7 @@ def test_limits_choose_the_branch():
     np.testing.assert_allclose(tip_poses(chain, answers)[:, :3, 3], points, atol=1e-7)
 
 
-@pytest.mark.parametrize("build", [robots.ur5, robots.panda])
+@pytest.mark.parametrize("build", [robots.ur5, pytest.param(robots.panda, marks=pytest.mark.slow)])
 def test_the_current_joints_choose_the_branch(build):
     chain, model = fitted(build)
     q = random_joints(chain, 500)

@@ -1,9 +1,5 @@
 import numpy as np
 import pytest
-from sklearn.linear_model import LinearRegression
-from sklearn.metrics import mean_absolute_error, mean_squared_error, r2_score
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 from elastiq.errors import InputError
 from elastiq.ik.polynomial.monomials import design_matrix
@@ -29,6 +25,8 @@ def test_each_interval_of_a_latin_hypercube_holds_one_sample():
 
 @pytest.mark.parametrize(("variables", "degree"), [(1, 1), (1, 9), (2, 20), (3, 9), (7, 6), (8, 5)])
 def test_monomials_match_scikit_learn(variables, degree):
+    from sklearn.preprocessing import PolynomialFeatures
+
     x = np.random.default_rng(0).normal(size=(5, variables))
     np.testing.assert_allclose(design_matrix(x, degree), PolynomialFeatures(degree).fit_transform(x), rtol=1e-12)
 
@@ -41,6 +39,11 @@ def test_the_articles_figures_are_reproduced(trial):
 
 
 def test_predictions_and_scores_match_scikit_learn(trial):
+    from sklearn.linear_model import LinearRegression
+    from sklearn.metrics import mean_absolute_error, mean_squared_error, r2_score
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import PolynomialFeatures, StandardScaler
+
     q = Task(LEG).sample(10_000, seed=0)
     held_out, training = q[:2000], q[2000:]
     pipeline = make_pipeline(StandardScaler(), PolynomialFeatures(5), LinearRegression(tol=1e-12))
