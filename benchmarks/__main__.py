@@ -12,7 +12,7 @@ from benchmarks.report import RESULTS
 
 LIKE_A_PI = ("footprint", "methods", "deadlines", "endurance", "wire")
 WITH_PEERS = ("tick", "peers", "solver", "paths", "polynomial", "relaxations", "collisions", "walking", "dragging")
-WITH_PEERS += ("features",)
+WITH_PEERS += ("features", "calibration")
 METHODS = ("elastiq", "bench", "braccio", "--simulate", "--json", RESULTS / "methods.json")
 
 

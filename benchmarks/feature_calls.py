@@ -111,6 +111,7 @@ def jog_key(client, words):
     at_ready(client)
     with socket.socket(socket.AF_UNIX) as host, host.makefile("rb") as replies:
         host.connect(str(Path(client.info().file).with_suffix(".sock")))
+        time.sleep(0.5)  # until the client's turn to drive has lapsed
         yield
         host.sendall(f"$J=G21G91{words}F1000\n".encode())
         assert next(line for line in replies if line.startswith((b"ok", b"error"))) == b"ok\r\n"

@@ -6,7 +6,7 @@ from pathlib import Path
 from benchmarks.cells import NOT_MEASURED, machine
 from benchmarks.headlines import headlines
 from benchmarks.method_tables import paths, polynomial, relaxations
-from benchmarks.motion_tables import collision_commands, collision_meshes, collision_routes, walking
+from benchmarks.motion_tables import calibration, collision_commands, collision_meshes, collision_routes, walking
 from benchmarks.report import RESULTS, load
 from benchmarks.service_tables import (
     bus,
@@ -23,13 +23,13 @@ from benchmarks.service_tables import (
 from benchmarks.solver_tables import costs, peers, success
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "calibration/README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
 TABLES = {make.__name__: make for make in (tick, footprint, deadlines, wire, walking, endurance, methods, relaxations)}
 TABLES |= {make.__name__: make for make in (polynomial, collision_commands, collision_meshes, collision_routes)}
-TABLES |= {make.__name__: make for make in (paths, peers, success, costs, loop, dragging, features)}
+TABLES |= {make.__name__: make for make in (paths, peers, success, costs, loop, dragging, features, calibration)}
 # The file and the key of each table that does not have a file of its own name, with its "figures".
 SOURCES = {
     "methods": ("methods", "methods"),

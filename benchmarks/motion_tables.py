@@ -111,3 +111,11 @@ def walking(figures):
             ),
         ]
     )
+
+
+def calibration(figures):
+    steps = {"The dialogue": figures["dialogue_mm"], "The fit": figures["fit_mm"]}
+    return table(
+        ["After", f"Mean error, over {len(figures['fit_mm'])} seeds"],
+        [[step, f"{min(means_mm):.1f} to {max(means_mm):.1f} mm"] for step, means_mm in steps.items()],
+    )

@@ -7,7 +7,7 @@ from benchmarks import headlines, manual
 from benchmarks.report import load
 from tests.support import ROOT
 
-PAGES = [*manual.PAGES, ROOT / "CHANGELOG.md", ROOT / "calibration/README.md"]
+PAGES = [*manual.PAGES, ROOT / "CHANGELOG.md"]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 

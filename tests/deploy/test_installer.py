@@ -151,4 +151,9 @@ def test_the_units_are_valid_and_the_service_is_confined(tmp_path):
         (tmp_path / unit.name).write_text(unit.read_text().replace("/opt/elastiq/venv/bin/elastiq", "/bin/true"))
     verified = run("systemd-analyze", "verify", "--recursive-errors=no", *tmp_path.iterdir())
     assert verified.returncode == 0, verified.stderr
-    run("systemd-analyze", "security", "--offline=true", "--threshold=25", tmp_path / "elastiq.service", check=True)
+    rated = run("systemd-analyze", "security", "--offline=true", "--threshold=25", tmp_path / "elastiq.service")
+    assert rated.returncode == 0, rated.stdout
+    manual = (ROOT / "docs/install.md").read_text(encoding="utf-8")
+    exposure, version = re.search(r"exposure ([\d.]+) out of 10 \(systemd (\d+)\)", manual).groups()
+    if run("systemd-analyze", "--version").stdout.split()[1] == version:  # each has its own weights
+        assert f"exposure level for elastiq.service: {exposure} " in rated.stdout

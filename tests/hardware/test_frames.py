@@ -1,4 +1,6 @@
-"""What a servo gets while the loop's ticks and the chip's frames drift apart. docs/hardware.md quotes these figures."""
+"""What a servo gets while the loop's ticks and the chip's frames drift apart. The figures are the manual's."""
+
+import re
 
 import numpy as np
 import pytest
@@ -6,13 +8,19 @@ import pytest
 from elastiq.hardware.buses import EmulatedBuses
 from elastiq.hardware.emulated_frames import Frames
 from tests.hardware.rig import frame, one_board
+from tests.support import ROOT
 
 
-@pytest.mark.parametrize(
-    ("error", "late_s", "repeats", "doubles", "spread"),
-    [(0, 0, 0, 0, 0), (0.08, 0, 240, 0, 1), (-0.08, 0, 0, 240, 1), (-0.001, 0, 0, 3, 0), (-0.001, 0.0005, 12, 15, 3)],
-)
-def test_a_beat_repeats_a_pulse_or_doubles_a_step(error, late_s, repeats, doubles, spread):
+def rows_of_the_manual():
+    text = (ROOT / "docs/hardware.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| ([\d.]+) % (fast|slow).* \| ([\d.]+) ms \| (\d+) \| (\d+) \|$", text, re.MULTILINE)
+    assert len(rows) == 4
+    for percent, way, late_ms, repeats, doubles in rows:
+        yield float(percent) / (100 if way == "fast" else -100), float(late_ms) / 1000, int(repeats), int(doubles)
+
+
+@pytest.mark.parametrize(("error", "late_s", "repeats", "doubles"), [(0, 0, 0, 0), *rows_of_the_manual()])
+def test_a_beat_repeats_a_pulse_or_doubles_a_step(error, late_s, repeats, doubles):
     buses, rng, now_s = EmulatedBuses(), np.random.default_rng(0), 0.0
     chip = buses.chip(1, 0x40)
     chip.oscillator_hz = 25e6 * (1 + error)
@@ -27,7 +35,7 @@ def test_a_beat_repeats_a_pulse_or_doubles_a_step(error, late_s, repeats, double
     ticks = np.rint(widths_us * chip.oscillator_hz / 122e6).astype(int) - 100
     steps = np.diff(ticks)
     assert set(steps) <= {0, 1, 2}
-    assert ((steps == 0).sum(), (steps == 2).sum()) == pytest.approx((repeats, doubles), abs=spread)
+    assert ((steps == 0).sum(), (steps == 2).sum()) == (repeats, doubles)
     ages_s = starts_s - (ticks + 0.5) * bank.period_s
     assert ages_s.min() >= 0 and ages_s.max() <= bank.period_s + late_s
 
