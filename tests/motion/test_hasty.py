@@ -8,6 +8,7 @@ import pytest
 from elastiq.ik.diagnosis import Diagnosis
 from elastiq.ik.search.method import Method
 from elastiq.motion.aiming import Aimer
+from elastiq.motion.edge import plan_to_edge
 from elastiq.motion.moves import Line, Refused, Target
 from elastiq.motion.planner import Planner
 from elastiq.robot.load import load_robot
@@ -32,6 +33,16 @@ def test_it_accepts_the_same_lines_with_the_same_paths(name):
     paths = [(path_by(planner, to, start), path_by(planner.hasty, to, start)) for to in scattered(robot, start, 60)]
     assert all(careful == hasty for careful, hasty in paths)
     assert 0 < sum(careful is None for careful, _ in paths) < len(paths)
+
+
+def test_a_jog_ends_at_the_careful_planners_edge_with_its_reason():
+    planner, careful = Planner(robot := load_robot("arm6")), Planner(robot)
+    careful.hasty = careful
+    start = planner.waypoint(np.append(robot.pose("ready"), planner.park[len(robot.park) :]))
+    for way_m in np.random.default_rng(5).normal(size=(25, 3)):  # the hasty one stops early on one of these
+        line = Line((Target(0, tuple((start.tips[0].xyz + way_m).tolist())),), 0.02)
+        found, right = (plan_to_edge(each, line, start) for each in (planner, careful))
+        assert (found.cause, found.plan.end.tips) == (right.cause, right.plan.end.tips)
 
 
 def test_a_slide_neither_searches_at_length_nor_words_a_refusal(monkeypatch):

@@ -41,14 +41,16 @@ def plan_to_edge(planner: Planner, line: Line, start: Waypoint) -> Edge:
     bad_m = length_m * MAX_TURN_DEG / turn_deg if turn_deg > MAX_TURN_DEG else length_m
     if isinstance(cause := attempt(bad_m), Plan):
         return Edge(cause, None if bad_m == length_m else f"one jog turns by at most {MAX_TURN_DEG:.0f} degrees")
-    good_m = min(2 * MARGIN_M, bad_m)
-    if isinstance(least := attempt(good_m), Refused):
+    least_m, most_m = min(2 * MARGIN_M, bad_m), bad_m
+    if isinstance(least := attempt(least_m), Refused):
         raise least
-    while bad_m - good_m > RESOLUTION_M:
-        middle_m = (good_m + bad_m) / 2
-        good_m, bad_m = (middle_m, bad_m) if isinstance(attempt(middle_m, planner.hasty), Plan) else (good_m, middle_m)
-    if isinstance(at_the_edge := attempt(bad_m), Refused):
-        cause = at_the_edge
+    for by in planner.hasty, planner:  # the second only if the first gave up too soon
+        good_m, bad_m = least_m, most_m
+        while bad_m - good_m > RESOLUTION_M:
+            middle_m = (good_m + bad_m) / 2
+            good_m, bad_m = (middle_m, bad_m) if isinstance(attempt(middle_m, by), Plan) else (good_m, middle_m)
+        if isinstance(cause := attempt(bad_m), Refused):
+            break
     return Edge(
         planner.plan_quickly(_start_of(line, start, origins, (good_m - MARGIN_M) / length_m), start), str(cause)
     )
