@@ -104,6 +104,7 @@ def test_it_runs_unprivileged_with_one_real_time_thread_and_a_socket_for_its_gro
     assert {thread.split()[0] for thread in threads} == {"elastiq"}
     if box.attempt("chrt --fifo 1 true").returncode == 0:  # some containers allow nobody that
         assert [thread.split()[1] for thread in threads].count("FF") == 1
+        assert "L" in box.run("ps -o cls=,stat= -u elastiq").partition("FF")[2].split()[0]  # its pages are locked
     assert send(box, "M400", user="stranger").returncode != 0
     assert {"i2c", "dialout"} <= set(box.run("id -Gn elastiq").split())
     box.run("systemd-analyze verify --recursive-errors=no /etc/systemd/system/elastiq*.service")

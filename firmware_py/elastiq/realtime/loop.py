@@ -1,11 +1,14 @@
 """The fixed-rate loop: absolute deadlines, and no racing to catch up."""
 
+import ctypes
 import os
+import sys
 import time
 from collections.abc import Callable
 
 REAL_TIME_PRIORITY = 10
 LATE_SHARE = 0.1  # of a period; a tick later than this starts a new grid, so that the next is not hurried
+_MCL_CURRENT, _MCL_ONFAULT = 1, 4
 
 
 class Loop:
@@ -47,3 +50,13 @@ def take_real_time_priority() -> bool:
     except (PermissionError, AttributeError):  # macOS, where simulation runs too, has no such call
         return False
     return True
+
+
+def lock_memory() -> None:
+    """Keep each page that this process has touched, so that no tick waits for the SD card when memory runs short.
+
+    It needs CAP_IPC_LOCK, which the systemd unit grants. Without MCL_ONFAULT, every page that is shared with the
+    planner would be copied.
+    """
+    if sys.platform == "linux":
+        ctypes.CDLL(None).mlockall(_MCL_CURRENT | _MCL_ONFAULT)

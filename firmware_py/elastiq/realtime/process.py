@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from elastiq.realtime import mailbox as words
-from elastiq.realtime.loop import Loop, take_real_time_priority
+from elastiq.realtime.loop import Loop, lock_memory, take_real_time_priority
 from elastiq.realtime.machine import Machine
 from elastiq.realtime.states import Cause, State
 
@@ -42,5 +42,7 @@ def run_loop(
 
     gc.disable()  # a tick makes no cycles, and a collection would copy the pages that it shares with the planner
     word[words.REAL_TIME] = real_time and take_real_time_priority()
+    if word[words.REAL_TIME]:
+        lock_memory()
     loop = Loop(tick, machine.period_s, clock, sleep)
     loop.run()
