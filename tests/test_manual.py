@@ -1,8 +1,10 @@
 import copy
 import re
+from pathlib import Path
 
 import pytest
 
+import elastiq
 from benchmarks import headlines, manual
 from benchmarks.report import load
 from tests.support import ROOT
@@ -41,7 +43,8 @@ def test_the_readme_lists_every_page():
 
 def test_every_file_that_the_architecture_names_is_there():
     paths = re.findall(r"`(\w+/[\w/]+\.py)`", prose(ROOT / "docs/architecture.md"))
-    assert paths and [path for path in paths if not (ROOT / "firmware_py/elastiq" / path).exists()] == []
+    folders = {path: ROOT if path.startswith("tests/") else Path(elastiq.__path__[0]) for path in paths}
+    assert paths and [path for path in paths if not (folders[path] / path).exists()] == []
 
 
 def test_the_headlines_take_the_least_favourable_ratios(monkeypatch):
