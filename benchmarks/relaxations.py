@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks import report
 from elastiq import Chain, Solver, Unreachable
-from elastiq.ik.solver import RELAXATIONS
+from elastiq.ik.settings import RELAXATIONS
 from examples.patent_arm import patent_arm
 from tests.ik import robots
 

@@ -16,6 +16,7 @@ from elastiq.bench.machine import MB, measure_memory, rss_mb
 from elastiq.bench.results import Method, Power, Spread
 from elastiq.bench.workload import Workload, after_rounding, tip_errors_mm
 from elastiq.errors import ElastiqError
+from elastiq.ik import settings
 from elastiq.ik.unreachable import Unreachable
 from elastiq.kinematics.chain import as_floats
 from elastiq.robot.model import Limb, Robot
@@ -24,8 +25,8 @@ from elastiq.robot.schema import default_tolerances
 if TYPE_CHECKING:
     from elastiq.ik.solver import Solver
 
-METHODS = ("hybrid", "elastic", "polynomial")
-RELAXATIONS = ("elastic-gradient", "elastic-force", "elastic-correction", "elastic-piecewise")
+METHODS = settings.METHODS
+RELAXATIONS = tuple(f"elastic-{name}" for name in settings.RELAXATIONS[1:])
 
 Calls = Iterable[tuple[Floats, Floats | None]]
 

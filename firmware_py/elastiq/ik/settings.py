@@ -17,6 +17,10 @@ from elastiq.kinematics.chain import Chain, as_floats
 
 Item = TypeVar("Item")
 
+AIMS = ("movement", "rest", "limits", "manipulability", "torque", "clearance")
+METHODS = ("hybrid", "elastic", "polynomial")
+RELAXATIONS = ("equilibrium", "gradient", "force", "correction", "piecewise")
+
 
 def choice(name: str, value: str, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:

@@ -15,11 +15,13 @@ from elastiq.ik.collisions import Collisions
 from elastiq.ik.diagnosis import Diagnosis
 from elastiq.ik.elastic.model import Problem
 from elastiq.ik.limits import LinearLimit
+from elastiq.ik.methods import method_for, require_compatible
 from elastiq.ik.problem import GOALS, pack_problem
 from elastiq.ik.search.entries import WRONG_SHAPES, track_rows
 from elastiq.ik.search.method import Method, Shortcut, Solutions, count_valid, misses, no_shortcut, unfilled_solutions
 from elastiq.ik.search.tracking import Tracker
 from elastiq.ik.seeds.cells import with_cells
+from elastiq.ik.settings import AIMS, METHODS, RELAXATIONS
 from elastiq.ik.stacks import solve_stack
 from elastiq.ik.starts import start_row, start_rows
 from elastiq.ik.targets import refusal, target_array
@@ -30,10 +32,6 @@ from elastiq.native.once import IMPORTING, PREPARING, once
 if TYPE_CHECKING:
     from elastiq.ik.elastic.history import History
     from elastiq.ik.polynomial.model import PolynomialModel
-
-AIMS = ("movement", "rest", "limits", "manipulability", "torque", "clearance")
-METHODS = ("hybrid", "elastic", "polynomial")
-RELAXATIONS = ("equilibrium", "gradient", "force", "correction", "piecewise")
 
 _MADE_ONCE = ("_track", "_find_all", "_diagnosis")  # each depends on the problem
 
@@ -89,7 +87,9 @@ class Solver:
         self._held: dict[str, float] = {}
         if self.has_obstacles:
             self._problem = self._collisions.among(self._problem, self.obstacles)
-        self._check_combination()
+        require_compatible(method, relaxation, aim, rest_pose is not None, model is not None)
+        if model is not None:
+            model.check_fits(chain, goal, self.tool_axis)
         self._objective = None
         if aim != "movement":
             with IMPORTING:
@@ -303,16 +303,6 @@ class Solver:
     def _free_rows(self, q_rows: Floats) -> int:
         return self._collisions.free_rows(self._problem, q_rows) if self.has_obstacles else len(q_rows)
 
-    def _check_combination(self) -> None:
-        if (self.rest_pose is not None) != (self.aim == "rest"):
-            raise InputError("aim='rest' and rest_pose go together: give both, or neither.")
-        if self.method == "polynomial" and (self.aim != "movement" or self.relaxation != "equilibrium"):
-            raise InputError("method='polynomial' makes no sweeps, so it takes no aim or relaxation. Use 'hybrid'.")
-        if self.model is not None:
-            if self.method != "polynomial":
-                raise InputError("A model is for method='polynomial'. The hybrid fits its own guesses.")
-            self.model.check_fits(self.chain, self.goal, self.tool_axis)
-
     def _solve_thoroughly(self, target: ArrayLike, start: ArrayLike | None) -> Floats:
         given, method = (target, start), self._prepared()
         target = target_array(target, self.goal, many=False)
@@ -357,31 +347,11 @@ class Solver:
             from elastiq.ik.polynomial.model import PolynomialModel
 
             self._model = PolynomialModel.cached(self.chain, self.goal, self.limits, self.tool_axis)
-        method = self._method_for(self._problem)
+        method = method_for(self._problem, self._model, self.relaxation, self._objective)
         self._solve_cold, self._solve_warm, self._method = method.solve_cold, method.solve_warm, method
 
-    def _method_for(self, problem: Problem) -> Method:
-        """Each alternative is imported, and so compiled, only if it is asked for."""
-        method = Method(problem)
-        if self._model is not None:
-            with IMPORTING:
-                from elastiq.ik.polynomial.method import CheckedModel
-
-            method = CheckedModel(problem, self._model)
-        if self.relaxation != "equilibrium":
-            with IMPORTING:
-                from elastiq.ik.elastic.patent.method import LinkByLink
-
-            method = LinkByLink(problem, self.relaxation)
-        if self._objective is not None:
-            with IMPORTING:
-                from elastiq.ik.search.aims import WithObjective
-
-            method = WithObjective(method, self._objective)
-        return method
-
     def _variant(self, problem: Problem, **changes: Any) -> "Solver":
-        variant, method = object.__new__(type(self)), self._method_for(problem)
+        variant, method = object.__new__(type(self)), method_for(problem, self._model, self.relaxation, self._objective)
         state = vars(variant)
         state.update(vars(self), _problem=problem, _method=method, **changes)
         state["_solve_cold"], state["_solve_warm"] = method.solve_cold, method.solve_warm

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from elastiq.ik.solver import RELAXATIONS, Solver
+from elastiq.ik.settings import RELAXATIONS
+from elastiq.ik.solver import Solver
 from elastiq.kinematics.frames import link_poses
 from examples.patent_arm import FINISH, LENGTHS_M, START, patent_arm
 
