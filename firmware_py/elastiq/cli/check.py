@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from elastiq.cli.options import PlotFile, PositionUnit
+from elastiq.cli.options import Baud, PlotFile, PositionUnit
 from elastiq.errors import InputError
 from elastiq.pictures import require_picture, save_picture
 
@@ -20,7 +20,7 @@ def command(
         str | None,
         typer.Option("--to", metavar="ADDRESS", help="Start from this service's pose and work offsets, not from park."),
     ] = None,
-    baud: Annotated[int, typer.Option(min=1, help="The serial port's rate.")] = 115200,
+    baud: Baud = 115200,
     unit: PositionUnit = None,
 ) -> None:
     """Run a job offline, with the service's own planner: its duration and loads, or the first bad line and why."""

@@ -1,4 +1,4 @@
-"""The arguments that `solve`, `fit` and `check` share."""
+"""The arguments that several commands share."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -13,4 +13,8 @@ PositionUnit = Annotated[
     Literal["us", "counts", "deg"] | None,
     typer.Option(help="The unit of a Blender export's positions, if more than one fits the servos."),
 ]
+_ADDRESS_HELP = "A serial port, a socket, ssh:// or tcp://."
+Address = Annotated[str, typer.Option("--to", metavar="ADDRESS", help=_ADDRESS_HELP)]
+ADDRESS_BY_ANY_NAME = typer.Option("--to", "--serial", "--socket", metavar="ADDRESS", help=_ADDRESS_HELP)
+Baud = Annotated[int, typer.Option(min=1, help="The serial port's rate.")]
 PlotFile = Annotated[Path | None, typer.Option(metavar="FILE.png", help="Draw the result. Needs the view extra.")]

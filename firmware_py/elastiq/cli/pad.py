@@ -7,15 +7,14 @@ from typing import Annotated
 
 import typer
 
+from elastiq.cli.options import Address, Baud
 from elastiq.client.transport import DEFAULT_ADDRESS
 from elastiq.errors import InputError, printable
 
 
 def command(
-    address: Annotated[
-        str, typer.Option("--to", metavar="ADDRESS", help="A serial port, a socket, ssh:// or tcp://.")
-    ] = DEFAULT_ADDRESS,
-    baud: Annotated[int, typer.Option(min=1, help="The serial port's rate.")] = 115200,
+    address: Address = DEFAULT_ADDRESS,
+    baud: Baud = 115200,
     by_keyboard: Annotated[bool, typer.Option("--keyboard", help="Use the keyboard in place of a gamepad.")] = False,
     speed: Annotated[int, typer.Option(min=1, max=100, help="A full stick, in percent of the top speed.")] = 50,
     still: Annotated[float, typer.Option(help="Stop once a held pad has not changed for so many seconds.")] = 2.0,

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from elastiq.cli.options import Address, Baud
 from elastiq.client.transport import DEFAULT_ADDRESS
 from elastiq.errors import ElastiqError
 
@@ -14,10 +15,8 @@ def command(
     ros_arguments: Annotated[
         list[str] | None, typer.Argument(metavar="[--ros-args ...]", help="For ROS, such as remappings.")
     ] = None,
-    address: Annotated[
-        str, typer.Option("--to", metavar="ADDRESS", help="A serial port, a socket, ssh:// or tcp://.")
-    ] = DEFAULT_ADDRESS,
-    baud: Annotated[int, typer.Option(min=1, help="The serial port's rate.")] = 115200,
+    address: Address = DEFAULT_ADDRESS,
+    baud: Baud = 115200,
     urdf: Annotated[bool, typer.Option("--urdf", help="Only print the robot's description. It needs no ROS.")] = False,
 ) -> None:
     """Run a ROS 2 node for a running service. Starting it moves nothing."""

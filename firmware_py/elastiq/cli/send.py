@@ -9,7 +9,8 @@ from typing import Annotated
 
 import typer
 
-from elastiq.cli.options import PositionUnit
+from elastiq.cli.endings import INTERRUPTED
+from elastiq.cli.options import ADDRESS_BY_ANY_NAME, Baud, PositionUnit
 from elastiq.client import Client
 from elastiq.client.animations import is_animation, send_animation
 from elastiq.client.jobs import require_live, send_job
@@ -18,20 +19,13 @@ from elastiq.client.transport import DEFAULT_ADDRESS
 from elastiq.errors import ElastiqError, InputError
 from elastiq.programs.lines import JobLine
 
-INTERRUPTED = 130
-
 
 def command(
     job: Annotated[
         Path | None, typer.Argument(help="G-code, or an animation (.csv, .json). Without one, a prompt.")
     ] = None,
-    address: Annotated[
-        str,
-        typer.Option(
-            "--to", "--serial", "--socket", metavar="ADDRESS", help="A serial port, a socket, ssh:// or tcp://."
-        ),
-    ] = DEFAULT_ADDRESS,
-    baud: Annotated[int, typer.Option(min=1, help="The serial port's rate.")] = 115200,
+    address: Annotated[str, ADDRESS_BY_ANY_NAME] = DEFAULT_ADDRESS,
+    baud: Baud = 115200,
     unlock: Annotated[bool, typer.Option("--unlock", help="Send $X first, to clear an earlier alarm.")] = False,
     enable: Annotated[bool, typer.Option("--enable", help="Send M17 first, for a job that has none.")] = False,
     unit: PositionUnit = None,

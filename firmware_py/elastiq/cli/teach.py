@@ -5,15 +5,14 @@ from typing import Annotated
 import typer
 
 from elastiq.calibrate.terminal import interruptible
+from elastiq.cli.options import Address, Baud
 from elastiq.client.transport import DEFAULT_ADDRESS
 
 
 def command(
     robot: Annotated[str, typer.Argument(help="The robot file that the service runs. Poses are saved in it.")],
-    address: Annotated[
-        str, typer.Option("--to", metavar="ADDRESS", help="A serial port, a socket, ssh:// or tcp://.")
-    ] = DEFAULT_ADDRESS,
-    baud: Annotated[int, typer.Option(min=1, help="The serial port's rate.")] = 115200,
+    address: Address = DEFAULT_ADDRESS,
+    baud: Baud = 115200,
 ) -> None:
     """Jog a running robot by keyboard, and save poses and frames by name. Ctrl-C stops it."""
     from elastiq.calibrate.editor import RobotEditor

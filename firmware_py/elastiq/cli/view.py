@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from elastiq.cli.options import ADDRESS_BY_ANY_NAME, Baud
 from elastiq.client import Client
 from elastiq.client.transport import DEFAULT_ADDRESS
 from elastiq.errors import InputError
@@ -20,13 +21,8 @@ def command(
         str | None, typer.Argument(metavar="[ROBOT]", help="A robot file or preset. Default: the service's own file.")
     ] = None,
     simulate: Annotated[bool, typer.Option("--simulate", help="Start a simulated service for ROBOT.")] = False,
-    address: Annotated[
-        str | None,
-        typer.Option(
-            "--to", "--serial", "--socket", metavar="ADDRESS", help="A serial port, a socket, ssh:// or tcp://."
-        ),
-    ] = None,
-    baud: Annotated[int, typer.Option(min=1, help="The serial port's rate.")] = 115200,
+    address: Annotated[str | None, ADDRESS_BY_ANY_NAME] = None,
+    baud: Baud = 115200,
     job: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Open this job for preview. It does not run.")
     ] = None,

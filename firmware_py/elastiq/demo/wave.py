@@ -1,22 +1,19 @@
 """The demo for a robot with no limb: every servo swings both ways, as keyframes, and is judged from the trace."""
 
 import csv
-import tempfile
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from elastiq.arrays import Floats
-from elastiq.client.client import Client
 from elastiq.control.virtual import VirtualController
 from elastiq.demo.judge import doubts_us
+from elastiq.demo.traced import trace_of
 from elastiq.errors import ElastiqError
 from elastiq.motion.keyframes import Keyframes
 from elastiq.motion.moves import Refused
 from elastiq.motion.planner import Planner
 from elastiq.robot.model import Robot
-from elastiq.service.spawn import simulated_service
 
 SHARES_OF_TRAVEL = (0.8, 0.4, 0.2, 0.1)
 LEAST_SWING_S = 1.0
@@ -49,18 +46,13 @@ def fit_wave(robot: Robot) -> Keyframes:
 
 
 def wave(robot: Robot, keys: Keyframes) -> Swings:
-    with tempfile.TemporaryDirectory() as folder:
-        trace = Path(folder, "trace.csv")
-        with simulated_service(robot.path, "--trace", trace) as service, Client(service.serial) as client:
-            client.enable()
-            client.play(keys.times_s, dict(zip(robot.joint_names, keys.values.T, strict=True)))
-            client.wait()
-            client.release()
-        with trace.open(newline="", encoding="utf-8") as file:
-            names = ["time_s", *(f"{servo.name}_us" for servo in robot.servos)]
-            rows = np.array(
-                [[row[name] for name in names] for row in csv.DictReader(file) if row["state"] == "Run"], float
-            )
+    joints = dict(zip(robot.joint_names, keys.values.T, strict=True))
+    with (
+        trace_of(robot, lambda client: client.play(keys.times_s, joints)) as trace,
+        trace.open(newline="", encoding="utf-8") as file,
+    ):
+        names = ["time_s", *(f"{servo.name}_us" for servo in robot.servos)]
+        rows = np.array([[row[name] for name in names] for row in csv.DictReader(file) if row["state"] == "Run"], float)
     times_s, pulses_us = rows[:, 0] - rows[-1, 0] + keys.times_s[-1], rows[:, 1:].T
     misses_us = np.array(
         [

@@ -8,7 +8,8 @@ import math
 
 from elastiq.kinematics.quaternion import add, dot, scale, subtract
 from elastiq.kinematics.tree import Vector
-from elastiq.motion.gait.plane import ZERO, carried, follow, is_still, norm, turned, velocity_at
+from elastiq.motion.curves import norm
+from elastiq.motion.gait.plane import ZERO, carried, follow, is_still, turned, velocity_at
 from elastiq.motion.gait.state import ENDED, RETIRING, STOPPING, WALKING, Cycle, Foot
 from elastiq.native import kernel
 

@@ -9,8 +9,7 @@ fades as 1 / t, which makes the estimate the mean of the readings so far.
 
 from elastiq.kinematics.quaternion import Quaternion, add, cross, rotate, scale, subtract
 from elastiq.kinematics.tree import Vector
-from elastiq.motion.curves import from_rpy
-from elastiq.motion.gait.plane import norm
+from elastiq.motion.curves import from_rpy, norm
 from elastiq.motion.gait.state import Cycle
 from elastiq.native import Ref, Struct, entry
 

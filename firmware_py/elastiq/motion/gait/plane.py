@@ -2,8 +2,9 @@
 
 import math
 
-from elastiq.kinematics.quaternion import add, dot, scale, subtract
+from elastiq.kinematics.quaternion import add, scale, subtract
 from elastiq.kinematics.tree import Vector
+from elastiq.motion.curves import norm
 from elastiq.native import Struct, kernel
 
 ZERO = (0.0, 0.0, 0.0)
@@ -15,11 +16,6 @@ class Follower(Struct):
 
     at: Vector
     rate: Vector
-
-
-@kernel()
-def norm(v: Vector) -> float:
-    return math.sqrt(dot(v, v))
 
 
 @kernel()
