@@ -12,6 +12,7 @@ from elastiq.bench.results import save, to_json
 from elastiq.errors import ElastiqError
 from elastiq.robot.load import load_robot
 from tests.bench.samples import method, results
+from tests.command import in_process
 from tests.service.rig import write_desk
 
 TINY = run.Effort(20, 60.0, 0.01, 0.01, Phases(0.05, 0.05, 2))
@@ -81,7 +82,7 @@ def test_two_result_files_are_compared(tmp_path):
 )
 def test_mistakes_are_refused_before_the_wait(tmp_path, arguments, complaint):
     (tmp_path / "far.toml").write_text(write_desk(tmp_path).read_text().replace("bus = 1", "bus = 97"))
-    done = elastiq_bench(*arguments, folder=tmp_path)
+    done = in_process("bench", *arguments, cwd=tmp_path)
     assert done.returncode == 1
     assert complaint in done.stderr
     assert "Traceback" not in done.stderr

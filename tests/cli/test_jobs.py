@@ -18,6 +18,7 @@ from elastiq.programs.lines import BadLine
 from elastiq.programs.survey import survey_job
 from elastiq.robot.load import load_robot
 from elastiq.service.offline import check_job
+from tests.command import in_process
 from tests.service.wire import GANTRY, PATIENCE_S, Raw, eventually, serving
 
 ELASTIQ = [sys.executable, "-m", "elastiq"]
@@ -107,7 +108,7 @@ def test_check_keeps_nothing_of_the_lines_behind_it(write):
 
 
 def test_the_check_command(write):
-    good, bad = run("check", GANTRY, write(JOB)), run("check", GANTRY, write(JOB + "G1 X1,5"))
+    good, bad = run("check", GANTRY, write(JOB)), in_process("check", GANTRY, write(JOB + "G1 X1,5"))
     assert good.returncode == 0 and "4 lines of code run in 4." in good.stdout
     assert bad.returncode == 1 and "job.nc, line 6: a number has a decimal comma" in bad.stderr
 
@@ -132,7 +133,7 @@ def test_the_send_command(tmp_path, write):
     with serving(tmp_path) as bench:
         refused = run("send", write(JOB), "--to", bench.links.serial_path)
         assert refused.returncode == 1 and "line 3: the servos are off" in refused.stderr
-        assert "add --unlock" in run("send", write(JOB), "--to", bench.socket).stderr
+        assert "add --unlock" in in_process("send", write(JOB), "--to", bench.socket).stderr
         piped = run("send", "--to", bench.socket, text="?\n$X\nM114\nG7\nM17\n")
         assert piped.returncode == 1 and "line 4: G7" in piped.stderr and "X:0.000 Y:0.000" in piped.stdout
         assert (

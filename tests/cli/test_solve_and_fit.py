@@ -1,6 +1,5 @@
 import csv
 import io
-import sys
 
 import numpy as np
 import pytest
@@ -8,9 +7,10 @@ from scipy.spatial.transform import Rotation
 
 from elastiq import Chain, PolynomialModel
 from elastiq.cli import answers
-from elastiq.cli.main import main
 from elastiq.robot.load import load_robot
+from tests.command import in_process
 from tests.ik.robots import are_answers, random_joints, tip_poses
+from tests.support import sized
 
 LEG = load_robot("leg").limbs[0].chain
 SLIDER = """<robot name="r"><link name="a"/><link name="b"/><link name="c"/><link name="tip"/>
@@ -20,17 +20,14 @@ SLIDER = """<robot name="r"><link name="a"/><link name="b"/><link name="c"/><lin
 
 
 @pytest.fixture
-def elastiq(monkeypatch, capsys, tmp_path):
+def elastiq(monkeypatch, tmp_path):
     """Runs the command line in a scratch folder. Gives whether it succeeded, its output, and its complaints."""
     monkeypatch.chdir(tmp_path)
     (tmp_path / "slider.urdf").write_text(SLIDER)
 
     def run(line):
-        monkeypatch.setattr(sys, "argv", ["elastiq", *line.split()])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        out, err = capsys.readouterr()
-        return not stop.value.code, out, err + str(stop.value.code or "")
+        done = in_process(*line.split())
+        return not done.returncode, done.stdout, done.stderr
 
     return run
 
@@ -145,7 +142,7 @@ def test_no_output_destroys_a_file_of_another_kind(elastiq, tmp_path, line, name
     assert precious.read_text() == "x_mm,y_mm,z_mm\n200,0,0\n"
 
 
-@pytest.mark.parametrize("option", ["-o a.csv", "--plot a.png", "--plot a.svg", "--plot a.pdf"])
+@pytest.mark.parametrize("option", ["-o a.csv", "--plot a.svg", *sized(["--plot a.png", "--plot a.pdf"], [])])
 def test_an_output_replaces_the_one_before(elastiq, tmp_path, option):
     assert elastiq(f"solve slider.urdf 200 0 0 {option}")[0]
     before = (tmp_path / option.split()[1]).read_bytes()

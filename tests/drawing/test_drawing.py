@@ -11,6 +11,7 @@ from elastiq.robot.load import load_robot
 from elastiq.service.live_start import read_start
 from elastiq.service.offline import check_job
 from elastiq.service.trace import open_trace
+from tests.command import in_process
 from tests.drawing import easel
 from tests.service.processes import Served, elastiq
 from tests.service.wire import serving
@@ -28,7 +29,8 @@ def run(*arguments, **options):
 
 
 def robot_with_a_pen(folder, preset, tool=PEN):
-    run("init", path := folder / "robot.toml", "--preset", preset)
+    path = folder / "robot.toml"
+    assert in_process("init", path, "--preset", preset).returncode == 0
     path.write_text(path.read_text() + tool)
     return path
 
@@ -60,7 +62,8 @@ def test_the_recipe_draws_the_house(tmp_path):
 def taught(request, tmp_path_factory):
     path = robot_with_a_pen(folder := tmp_path_factory.mktemp("easel"), request.param)
     with serving(folder, path, tick_s=0.0002) as bench:
-        run("teach", path, "--to", bench.socket, input=easel.keys(request.param))
+        done = in_process("teach", path, "--to", bench.socket, input=easel.keys(request.param))
+        assert done.returncode == 0, done.stderr
         return request.param, load_robot(path), read_start(load_robot(path), str(bench.socket), 115200)[0]
 
 

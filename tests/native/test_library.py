@@ -189,7 +189,7 @@ def test_the_want_of_a_working_linker_is_explained(built, script, mend):
     assert mend in built.run(before=before, PATH=str(built.folder))[0]
 
 
-@pytest.mark.parametrize("call", ["half(1.0, 2.0)", "half((1.0, 2.0))"])
+@pytest.mark.parametrize("call", ["half((1.0, 2.0))", *sized(["half(1.0, 2.0)"], [])])
 def test_a_call_that_does_not_fit_a_kernel_does_not_compile(copy, call):
     copy.edit(call + HALF)
     errors = copy.start().communicate()[1]

@@ -9,6 +9,7 @@ from elastiq.robot.load import load_robot
 from elastiq.service.live_start import read_start
 from elastiq.service.offline import check_job
 from elastiq.service.trace import open_trace
+from tests.command import in_process
 from tests.programs import recipe
 from tests.service.processes import ELASTIQ, elastiq
 from tests.service.wire import GANTRY, Raw, eventually, serving
@@ -19,7 +20,7 @@ def gantry(tmp_path):
     (path := tmp_path / "robot.toml").write_text(GANTRY.read_text())
     with serving(tmp_path, path) as bench:
         bench.file = path
-        bench.teach = lambda keys: elastiq("teach", path, "--to", bench.socket, input=keys)
+        bench.teach = lambda keys: in_process("teach", path, "--to", bench.socket, input=keys)
         yield bench
 
 

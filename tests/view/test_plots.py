@@ -1,11 +1,9 @@
-import sys
-
 import numpy as np
 import pytest
 
-from elastiq.cli.main import main
 from elastiq.robot.load import load_robot
 from elastiq.view.rehearsal import rehearse
+from tests.command import in_process
 
 OBSTACLES = """
 [obstacles.ball]
@@ -25,10 +23,8 @@ def elastiq(monkeypatch, tmp_path):
     (tmp_path / "many.csv").write_text("x,y,z\n200,0,100\n210,0,100\n")
 
     def run(line):
-        monkeypatch.setattr(sys, "argv", ["elastiq", *line.split()])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code or ""
+        done = in_process(*line.split())
+        return done.stderr if done.returncode else ""
 
     return run
 
