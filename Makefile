@@ -50,6 +50,7 @@ test-ros: $(if $(ROS_RECIPE),$(ROS)/.ready)
 
 $(ROS)/.ready: pyproject.toml
 	bash $(ROS_RECIPE) $(ROS) >/dev/null
+	tests/ros/build_tf2_msgs.sh $(ROS) >/dev/null
 	$(ROS)/venv/bin/pip install --quiet --prefer-binary --editable . pytest pin ros-nav-msgs
 	touch $@
 

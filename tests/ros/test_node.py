@@ -29,6 +29,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile  # noqa: E402
 from sensor_msgs.msg import JointState  # noqa: E402
 from std_msgs.msg import String  # noqa: E402
 from std_srvs.srv import Trigger  # noqa: E402
+from tf2_msgs.msg import TFMessage  # noqa: E402
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint  # noqa: E402
 
 Result = FollowJointTrajectory.Result
@@ -189,6 +190,7 @@ def test_cmd_vel_walks_until_silence_or_the_nodes_death(ros, kind, ending):
     ros.client.wait()
     time.sleep(0.3)  # until its turn is over
     odometry, publisher, message = ros.listen(Odometry, "odom"), ros.publisher(kind, "cmd_vel"), kind()
+    transforms = ros.listen(TFMessage, "/tf")
     getattr(message, "twist", message).linear.x = 0.5
 
     def walked():
@@ -197,6 +199,10 @@ def test_cmd_vel_walks_until_silence_or_the_nodes_death(ros, kind, ending):
 
     eventually(walked, pause_s=0.05)
     assert 0.02 < odometry[-1].twist.twist.linear.x < 0.5
+    eventually(lambda: transforms and transforms[-1].transforms[0].transform.translation.x > 0.15)
+    (base,) = transforms[-1].transforms
+    assert (base.header.frame_id, base.child_frame_id) == ("odom", odometry[-1].child_frame_id)
+    assert base.transform.rotation.w == pytest.approx(1.0, abs=0.01)
     if ending == "death":
         ros.process.kill()
     ros.comes_to_rest()
