@@ -67,7 +67,7 @@ def test_the_longest_path_fits_behind_a_backlog_and_one_of_another_shape_is_not_
     mailbox = Ends()
     longest = np.arange(2.0 * len(mailbox.loop.path)).reshape(-1, 2)
     assert not mailbox.post(0, np.vstack([longest, ROW])) and not mailbox.post(0, np.ones((1, 3)))
-    assert len(longest) > MAX_MOVE_SEGMENTS and mailbox.post(0, words.NO_PATH)
+    assert len(longest) == MAX_MOVE_SEGMENTS and mailbox.post(0, words.NO_PATH)
     assert mailbox.post(1, longest[: words.BACKLOG_WORDS // 2]) and mailbox.post(2, longest)
     assert [(epoch, len(path)) for epoch, path, *_ in mailbox.take()] == [(0, 0), (1, 2048), (2, len(longest))]
 

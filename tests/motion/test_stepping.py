@@ -8,6 +8,7 @@ import pytest
 from elastiq.motion.moves import Arc, Line, PoseMove, Refused, Target
 from elastiq.motion.planner import Planner
 from elastiq.motion.stepping import SHORT_ROWS
+from elastiq.motion.trajectory import MAX_MOVE_SEGMENTS
 from elastiq.motion.walk import STEPS_A_REACH
 from elastiq.robot.load import load_robot
 from tests.ik.robots import tip_poses
@@ -39,3 +40,11 @@ def test_a_move_of_too_many_steps_is_refused(ready, turns):
     x, y, z = start.tips[0].xyz
     with pytest.raises(Refused, match=r"split it|over an hour"):
         planner.plan(Arc(Target(0, (x, y, z)), (x + 0.005, y, z), 2, turns * math.tau, 1.0), start)
+
+
+def test_pieces_that_add_up_to_more_steps_than_the_mailbox_takes_are_refused():
+    planner = Planner(load_robot("braccio"))
+    start = planner.waypoint(planner.park)
+    planner._walk = lambda *_: np.tile(np.append(start.point, 0.001), (MAX_MOVE_SEGMENTS + 1, 1))
+    with pytest.raises(Refused, match="split it into shorter ones"):
+        planner.plan(Line((Target(0, start.tips[0].xyz),), 0.01), start)

@@ -34,10 +34,10 @@ from elastiq.motion.moves import (
 )
 from elastiq.motion.pace import MAX_MOVE_S, TimeLimit, TooSlow
 from elastiq.motion.spare import has_spare_joints, walk_with_spare_joints
-from elastiq.motion.trajectory import BODY_AT_ORIGIN, BODY_COLUMNS
+from elastiq.motion.trajectory import BODY_AT_ORIGIN, BODY_COLUMNS, MAX_MOVE_SEGMENTS
 from elastiq.motion.turning import Turner
 from elastiq.motion.turning_walk import walk_turning
-from elastiq.motion.walk import Walk, Walker, Walkers, free_joints
+from elastiq.motion.walk import TOO_LONG, Walk, Walker, Walkers, free_joints
 from elastiq.robot.model import Limb, Robot
 from elastiq.robot.surroundings import scene_of
 
@@ -302,6 +302,8 @@ class Planner:
         return self._checked(path, duration_s, start, Waypoint(path[-1, :-1], end.tips, end.body))
 
     def _checked(self, path: Floats, asked_s: float, start: Waypoint, end: Waypoint) -> Plan:
+        if len(path) > MAX_MOVE_SEGMENTS:  # its pieces were walked one by one
+            raise Refused(Refusal.TARGET, TOO_LONG)
         self._time_limit.check(start.point, path, asked_s)
         if reason := self.scene.contact(start.point, path):
             raise Blocked(Refusal.TARGET, reason)

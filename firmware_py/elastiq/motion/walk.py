@@ -17,6 +17,7 @@ from elastiq.motion.trajectory import MAX_MOVE_SEGMENTS
 from elastiq.robot.model import Limb
 
 STEPS_A_REACH = 128
+TOO_LONG = f"the move needs over {MAX_MOVE_SEGMENTS} steps; split it into shorter ones"
 
 Walk = Callable[[list[int], list[Curve], Floats, float], Floats]  # `Walkers.walk`, or what tries harder
 
@@ -110,7 +111,7 @@ class Walkers(list[Walker]):
             if stuck != NO_ROOM:
                 break
         if stuck == NO_ROOM:
-            raise Refused(Refusal.TARGET, f"the move needs over {MAX_MOVE_SEGMENTS} steps; split it into shorter ones")
+            raise Refused(Refusal.TARGET, TOO_LONG)
         raise _dead_end(self[limbs[stuck]], curves[stuck], reached, step, path[rows - 1] if rows else start)
 
 

@@ -214,16 +214,16 @@ class Mailbox:
     """Made before the fork, with an end for each process."""
 
     def __init__(self, columns: int) -> None:
-        self.columns, self._most_rows = columns, MAX_MOVE_SEGMENTS + BACKLOG_WORDS // columns
+        self.columns = columns
         board_words = 1 << len(Report(columns).words).bit_length()
-        ring_words = 1 << (BACKLOG_WORDS + _COMMAND_WORDS + (columns + 1) * self._most_rows).bit_length()
+        ring_words = 1 << (BACKLOG_WORDS + _COMMAND_WORDS + (columns + 1) * MAX_MOVE_SEGMENTS).bit_length()
         memory = memoryview(mmap.mmap(-1, 8 * (_SINGLE_WORDS + board_words + ring_words))).cast("q")
         self.words = memory[:_SINGLE_WORDS]
         self._board, self._ring = np.split(np.frombuffer(memory[_SINGLE_WORDS:], np.int64), [board_words])
         self.words[OVERRIDE_PERCENT] = 100
 
     def side(self, report: Report) -> _Side:
-        command = _Record(Command, self._most_rows, self.columns + 1)
+        command = _Record(Command, MAX_MOVE_SEGMENTS, self.columns + 1)
         return _Side(
             words=np.frombuffer(self.words, np.int64),
             ring=self._ring,
