@@ -6,8 +6,12 @@ Z on its own only ever rises.
 
 from collections.abc import Collection, Sequence
 
-from elastiq.gcode.modes import some_angles
+from elastiq.gcode.blocks import Block
+from elastiq.gcode.context import Context
+from elastiq.gcode.modal import Modes
+from elastiq.gcode.modes import only_words, some_angles
 from elastiq.gcode.rejection import Code, Rejected
+from elastiq.gcode.steps import Steps, turn_when
 from elastiq.motion.moves import Angles, JointMove, Line, Move, PoseMove, Refused, Target
 from elastiq.motion.planner import Planner, Waypoint
 from elastiq.motion.travel import AT_FULL_SPEED_M_S
@@ -15,6 +19,26 @@ from elastiq.motion.travel import AT_FULL_SPEED_M_S
 X, Y, Z, A = range(4)
 LEVEL_M = 1e-6
 RISE_SHARES = (1.0, 0.75, 0.5, 0.25, 0.1)  # far out, an arm cannot reach as high as its park
+
+
+def go_home(context: Context, block: Block, modes: Modes) -> Steps:
+    yield from context.tools.leave_path(modes)
+    if not (words := only_words(block)):
+        yield from context.submit(PoseMove("park"))
+        return
+    if block.codes["action"] == "G30" and modes.distance == "G90" and (words.get(0) or words.get(1)):
+        readings = "a way home on LinuxCNC, but a place to probe on Marlin"
+        raise Rejected(Code.UNSUPPORTED, f"G30 with X or Y is {readings}; go there with G0, then send G28")
+    yield from turn_when(context.has_room)
+    (named,) = context.coordinates.targets(block, modes)
+    way = WayHome(context.controller.planner, context.controller.queue_end(), named.limb)
+    if any(words.values()):  # printers' files name an axis by a 0, which is no place to go
+        context.controller.aside(lambda: way.pass_through(named))
+    context.controller.aside(lambda: way.home(words))
+    for move in way.moves:
+        yield from context.submit(move)
+    if way.note:
+        context.tell(way.note)
 
 
 class WayHome:

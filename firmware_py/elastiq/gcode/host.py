@@ -26,7 +26,7 @@ from elastiq.gcode.numbering import Damaged, LineNumbers, Repeated, ends_as_a_fr
 from elastiq.gcode.prompts import Prompts, says_continue
 from elastiq.gcode.rejection import Code, Rejected
 from elastiq.gcode.reports import encode_programs
-from elastiq.gcode.steps import Steps, Wait
+from elastiq.gcode.steps import Steps, Wait, turn_when
 from elastiq.gcode.text import code_of
 from elastiq.motion.moves import Refused
 
@@ -302,7 +302,5 @@ class Host:
 
     def _start(self, command: Command) -> Steps:
         assert isinstance(command, System)
-        yield Wait.TURN
-        while not self._controller.loop.at_rest:
-            yield Wait.ROBOT
+        yield from turn_when(lambda: self._controller.loop.at_rest)
         yield from self._hosts.programs.start(command.argument, self.job)

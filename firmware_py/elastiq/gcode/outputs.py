@@ -3,7 +3,7 @@
 from elastiq.control.controller import Controller
 from elastiq.gcode.blocks import Block, whole
 from elastiq.gcode.rejection import Code, Rejected
-from elastiq.gcode.steps import Steps, Wait, dwell, until
+from elastiq.gcode.steps import Steps, Wait, dwell, turn_when, until
 from elastiq.robot.model import Robot
 
 WITH_THE_NEXT_MOVE = ("M62", "M63")
@@ -29,8 +29,7 @@ def output_of(block: Block, robot: Robot) -> tuple[int, bool]:
 
 def standstill(controller: Controller) -> Steps:
     """Tools and outputs change between moves, and never during a hold."""
-    yield Wait.TURN
-    yield from until(lambda: controller.loop.at_rest and not controller.loop.held)
+    yield from turn_when(lambda: controller.loop.at_rest and not controller.loop.held)
 
 
 def set_output(controller: Controller, index: int, on: bool) -> Steps:

@@ -5,7 +5,7 @@ import math
 from elastiq.control.controller import Controller
 from elastiq.gcode.commands import ServoLine
 from elastiq.gcode.rejection import Code, Rejected
-from elastiq.gcode.steps import Steps, Wait
+from elastiq.gcode.steps import Steps, turn_when, until
 from elastiq.gcode.text import index_of_name
 from elastiq.gcode.timing import wait_s
 from elastiq.realtime.states import State
@@ -26,15 +26,12 @@ def run_servo_line(controller: Controller, line: ServoLine) -> Steps:
         raise Rejected(Code.UNSUPPORTED, f"{reason}={min(turns)}:0")
     what = "continuous servo" if spins else "servo with a position"
     values = {index_of_name(name, names, what): value for name, value in line.values.items()}
-    yield Wait.TURN
-    while not (controller.loop.at_rest or (spins and controller.loop.state in _ENDLESS)):
-        yield Wait.ROBOT
+    yield from turn_when(lambda: controller.loop.at_rest or (spins and controller.loop.state in _ENDLESS))
     if spins:
         controller.spin({index: value or 0.0 for index, value in values.items()}, wait_s(line.seconds) or math.inf)
     elif line.name == "$LETGO":
         controller.let_go(list(values))
     else:
         servos = controller.find_loose(values)
-        while not controller.loop.at_rest or controller.loop.held:
-            yield Wait.ROBOT
+        yield from until(lambda: controller.loop.at_rest and not controller.loop.held)
         controller.take_up(servos)

@@ -21,6 +21,13 @@ def until(ready: Callable[[], Any]) -> Steps:
         yield Wait.ROBOT
 
 
+def turn_when(ready: Callable[[], Any]) -> Steps:
+    """Take this link's turn to drive, then wait until `ready`."""
+    yield Wait.TURN
+    while not ready():
+        yield Wait.ROBOT
+
+
 def dwell(controller: Controller, seconds: float) -> Steps:
     """Counted from when the robot comes to rest."""
     yield from until(lambda: controller.loop.at_rest)

@@ -5,8 +5,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from elastiq.control.inputs import Inputs
+from elastiq.control.virtual import VirtualController
 from elastiq.gcode.blocks import Block, whole
+from elastiq.gcode.context import Context
 from elastiq.gcode.rejection import Code, Rejected
+from elastiq.gcode.steps import Steps, Wait, until
 from elastiq.gcode.timing import wait_s
 from elastiq.robot.model import Robot
 
@@ -34,6 +37,21 @@ class InputWait(NamedTuple):
     def timed_out(self) -> Rejected:
         reason = f"the input {self.name} {self.event} within {self.timeout_s:g} s; check it, or raise Q"
         return Rejected(Code.LOCKED, reason)
+
+
+def await_input(context: Context, block: Block) -> Steps:
+    controller = context.controller
+    wait = input_wait(block, controller.robot)
+    yield from until(context.at_rest)
+    if isinstance(controller, VirtualController):
+        context.tell("waits on inputs were taken to end at once")
+        return
+    happened, give_up_at = wait.watch(controller.inputs), controller.clock() + wait.timeout_s
+    while not happened():
+        controller.busy_until = controller.clock()
+        if controller.busy_until > give_up_at:
+            raise wait.timed_out()
+        yield Wait.ROBOT
 
 
 def input_wait(block: Block, robot: Robot) -> InputWait:
