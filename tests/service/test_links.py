@@ -283,3 +283,29 @@ def test_a_client_that_comes_and_goes_while_the_last_is_seen_out_leaves_no_reply
             links.serve(0.0)
         with Raw(links.serial_path) as host:
             assert len(looks) >= 2 and not select.select([host.fd], [], [], 0)[0]
+
+
+@pytest.mark.parametrize("old", [b"G20\n", b"$$\nG20\r\n", b"G21\n" * 2000 + b"G20\n"], ids=["one", "two", "many"])
+@pytest.mark.parametrize(("new", "answers"), [(b"$G\n", 1), (b"\n", 1), (b"?", 0)])
+def test_lines_that_the_last_client_left_unread_run_but_are_not_answered_to_the_next(old, new, answers):
+    with contextlib.closing(Links(Bench().controller, "pty")) as links:
+        with Raw(links.serial_path) as host:
+            host.write(old)
+        with Raw(links.serial_path) as host:
+            host.write(new)
+            eventually(lambda: not links.serve(0.0) and not links.hosts.has_work)
+            host.write(b"$G\nM115\n")
+            eventually(lambda: not links.serve(0.0) and not links.hosts.has_work)
+            replies = host.until("FIRMWARE")
+    assert replies.count("ok") == answers + 1 and " G20 " in replies[-3] and "$10=3" not in replies
+
+
+def test_a_client_that_follows_one_with_nothing_unread_has_every_line_answered():
+    with contextlib.closing(Links(Bench().controller, "pty")) as links:
+        with Raw(links.serial_path) as host:
+            host.write(b"$$\n")
+            links.serve(0.0)
+        with Raw(links.serial_path) as host:
+            host.write(b"G20\nG21\nM115\n")
+            eventually(lambda: not links.serve(0.0) and not links.hosts.has_work)
+            assert host.until("FIRMWARE")[:-1] == ["ok", "ok"]

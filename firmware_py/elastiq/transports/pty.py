@@ -9,10 +9,11 @@ from pathlib import Path
 
 from elastiq.gcode.session import Session
 from elastiq.transports.link import GREETING_DELAY_S, Link
-from elastiq.transports.open_watch import OpenWatch
+from elastiq.transports.open_watch import News, OpenWatch
 
 _MORE_THAN_A_TERMINAL_HOLDS = 2**18
 _MAX_VISITS = 16
+_FULL_READ_BYTES = 2048  # a terminal hands over up to 4 kB at a time
 
 
 class Pty(Link):
@@ -26,33 +27,47 @@ class Pty(Link):
         os.set_blocking(self._master, False)
         Path(self.path).chmod(0o600)
         self._watch = OpenWatch(self.path)
+        self._news_is_late = False  # of a write whose bytes have been read already
+        self._more_waits = False  # behind the last read
 
     def readers(self) -> list[int]:
         return [self._master, *self._watch.descriptors]
 
     def read(self, now: float) -> int:
-        """Bytes do not say whose they are: they are the old client's, unless a new one has written since it left."""
         data, news = self._read() or b"", self._watch.news()
         if news.all_left:
-            termios.tcflush(self._slave, termios.TCIFLUSH)
-            for _ in range(_MAX_VISITS):  # another client may come, write and go while the last one's bytes are read
-                while len(data) < _MORE_THAN_A_TERMINAL_HOLDS and (more := self._read()):
-                    data += more
-                if not self._has_news():
-                    break
-                news = self._watch.news(news)
-            if not news.written_since:
-                self.session.receive(data)
-                data = b""
-            self.session.hang_up()
-            self.timer = math.inf
-            if not self._watch.clients:
-                tty.setraw(self._slave, termios.TCSANOW)
+            data, news = self._see_out(data, news)
         if news.opened and self._watch.clients:
             self.timer = now + GREETING_DELAY_S
+        self._news_is_late = (self._news_is_late or bool(data)) and not news.written_since
+        self._more_waits = len(data) >= _FULL_READ_BYTES
         if data:
             self.session.receive(data)
         return len(data)
+
+    def _see_out(self, data: bytes, news: News) -> tuple[bytes, News]:
+        """End the old client's session, and return the new one's bytes.
+
+        Bytes do not say whose they are. If both have written, only the last line is surely the new client's. The others
+        run unanswered, since a missing `ok` only makes a sender wait, but a spare one makes it go on.
+        """
+        termios.tcflush(self._slave, termios.TCIFLUSH)
+        for _ in range(_MAX_VISITS):  # another client may come, write and go while the last one's bytes are read
+            while len(data) < _MORE_THAN_A_TERMINAL_HOLDS and (more := self._read()):
+                data += more
+            if not self._has_news():
+                break
+            news = self._watch.news(news)
+        new = data if news.written_since else b""
+        if new and (self._more_waits or (news.written_before and not self._news_is_late)):
+            new = new.splitlines(keepends=True)[-1]
+        if old := data.removesuffix(new):
+            self.session.receive(old)
+        self.session.hang_up()
+        self.timer, self._news_is_late = math.inf, False
+        if not self._watch.clients:
+            tty.setraw(self._slave, termios.TCSANOW)
+        return new, news
 
     def flush(self, now: float) -> None:
         if self._has_news():  # these replies may be for a client that has left
