@@ -8,33 +8,20 @@ from collections.abc import Iterable, Mapping
 from types import TracebackType
 from typing import Literal, Self
 
+from elastiq.client import arguments as check
+from elastiq.client.arguments import Point, Targets, digits
 from elastiq.client.connection import Connection
-from elastiq.client.errors import RobotStopped, WaitTimeout
+from elastiq.client.errors import RobotStopped, TargetRefused, WaitTimeout
 from elastiq.client.keys import keys_of
 from elastiq.client.transport import DEFAULT_ADDRESS, open_transport
 from elastiq.errors import InputError
-from elastiq.gcode.blocks import AXES, without_label
 from elastiq.gcode.framing import WATCH_ME, Realtime
-from elastiq.gcode.numbering import sets_line_number
-from elastiq.gcode.reports import (
-    POSE_SCALE,
-    VELOCITY_SCALE,
-    WIRE_PER_SI,
-    Fields,
-    GaitInfo,
-    RobotInfo,
-    Status,
-    decode_gait,
-    decode_info,
-)
-from elastiq.gcode.text import code_of, escape_name, index_of_name
-
-Point = Iterable[float | None]  # x, y, z, and optionally roll, pitch, yaw; an angle that is None is left out
-Targets = Point | Mapping[str, Point]  # one limb's, or several limbs' by name
+from elastiq.gcode.reports import VELOCITY_SCALE, Fields, GaitInfo, RobotInfo, Status, decode_gait, decode_info
+from elastiq.gcode.text import escape_name
 
 WAIT_POLL_S = 0.02
-DECIMALS = 6
 STREAM_DECIMALS = 3  # so that a line for six feet, and its reply, fit a 50 Hz tick at 115200 baud
+_PLANES = {"x": "G19", "y": "G18", "z": "G17"}
 _ABSOLUTE = "G21G90G53"  # millimetres in the base frame, whatever modes and offsets were left on the link
 
 
@@ -50,7 +37,9 @@ class Client:
     def __init__(
         self, address: str | os.PathLike[str] = DEFAULT_ADDRESS, baud: int = 115200, timeout: float = 5.0
     ) -> None:
-        address = os.fspath(address)
+        address = check.name(os.fspath(address) if isinstance(address, os.PathLike) else address, "the address")
+        baud = check.whole(baud, "baud", range(1, 2**31), "a whole number of bits a second")
+        timeout = check.seconds(timeout, "timeout", may_be_0=False)
         self._connection = Connection(open_transport(address, baud, timeout), address, timeout)
         self._has_commanded = False
 
@@ -78,7 +67,7 @@ class Client:
 
     def wait(self, timeout: float | None = None) -> Status:
         """Until all that is queued has run. Raises RobotStopped if it was cut short, or an alarm is latched."""
-        give_up_at = time.monotonic() + (math.inf if timeout is None else timeout)
+        give_up_at = time.monotonic() + (math.inf if _is_forever(timeout) else check.number(timeout, "timeout"))
         first = status = self.status()
         while not status.at_rest:
             if time.monotonic() >= give_up_at:
@@ -91,22 +80,22 @@ class Client:
 
     def enable(self, confirmed: bool = False) -> None:
         """Take the servos up at park. After a release elsewhere, `confirmed` says that the robot is back there."""
-        self._command("M17P1" if confirmed else "M17")
+        self._command("M17P1" if check.flag(confirmed, "confirmed") else "M17")
 
     def release(self, park: bool = True) -> None:
         """Once the queued moves are done, park and turn the servos off. Without `park` the robot drops where it is."""
-        self._command("M18" if park else "$SLP")
+        self._command("M18" if check.flag(park, "park") else "$SLP")
 
     def unlock(self) -> None:
         self._connection.command("$X")
 
     def move(self, target: Targets, limb: str | None = None) -> None:
         """By any path, with the joints moving together as fast as they may."""
-        self._command(f"{_ABSOLUTE}G0{self._targets(target, limb)}")
+        self._command(f"{_ABSOLUTE}G0{check.targets(self.info(), target, limb)}")
 
     def line(self, target: Targets, speed: float, limb: str | None = None) -> None:
         """In a straight line at `speed` m/s. Several limbs start and end together, the longest line at `speed`."""
-        self._command(f"{_ABSOLUTE}G1{self._targets(target, limb)}{_feed(speed)}")
+        self._command(f"{_ABSOLUTE}G1{check.targets(self.info(), target, limb)}{check.feed(speed)}")
 
     def arc(
         self,
@@ -118,19 +107,19 @@ class Client:
         limb: str | None = None,
     ) -> None:
         """Round `centre`, as seen from the positive end of `axis`. A target at the start makes a full circle."""
-        plane = {"x": "G19", "y": "G18", "z": "G17"}.get(axis)
-        if plane is None:
+        if not isinstance(axis, str) or axis not in _PLANES:
             raise InputError(f"axis must be 'x', 'y' or 'z', not {axis!r}")
-        words = zip("IJK", "xyz", _on_wire(centre, (3,)).values(), strict=True)
-        about = "".join(letter + _digits(value) for letter, name, value in words if name != axis)
-        self._command(f"{_ABSOLUTE}{plane}G{2 if clockwise else 3}{self._targets(target, limb)}{about}{_feed(speed)}")
+        words = zip("IJK", "xyz", check.pose(centre, "centre", may_turn=False), strict=True)
+        about = "".join(letter + word[1:] for letter, name, word in words if name != axis)
+        motion = _PLANES[axis] + ("G2" if check.flag(clockwise, "clockwise") else "G3")
+        self._command(f"{_ABSOLUTE}{motion}{check.targets(self.info(), target, limb)}{about}{check.feed(speed)}")
 
     def move_joints(self, joints: Mapping[str, float], duration: float = 0.0) -> None:
         """The named joints and plain servos move together, taking at least `duration`."""
-        self._command(f"$MOVE={self._joints(joints)}@{_digits(duration)}")
+        self._command_joints("$MOVE", joints, _at(duration))
 
     def pose(self, name: str, duration: float = 0.0) -> None:
-        self._command(f"$POSE={escape_name(name)}@{_digits(duration)}")
+        self._command(f"$POSE={_named(name, 'a pose')}{_at(duration)}")
 
     def play(self, times: Iterable[float], joints: Mapping[str, Iterable[float]]) -> None:
         """Keyframes, on time. It returns once all are checked and queued; `status().played_s` follows them."""
@@ -139,67 +128,67 @@ class Client:
 
     def spin(self, speeds: Mapping[str, float], duration: float | None = None) -> None:
         """Turn continuous servos at -1 to 1 of full speed, for `duration` or until told. Any stop ends it."""
-        percents = ",".join(f"{escape_name(name)}:{_digits(100 * speed)}" for name, speed in speeds.items())
-        self._command(f"$SPIN={percents}" + ("" if duration is None else f"@{_digits(duration)}"))
+        self._command(f"$SPIN={check.percents(speeds)}{'' if duration is None else _at(duration, may_be_0=False)}")
 
     def let_go(self, servo: str) -> None:
         """Once the queued moves are done, end one servo's pulses. Moves that need it are refused until `take_up`."""
-        self._command(f"$LETGO={escape_name(servo)}")
+        self._command(f"$LETGO={_named(servo, 'a servo')}")
 
     def take_up(self, servo: str, angle: float | None = None) -> None:
         """`angle` is where the servo is now. Only one that was let go at park needs none."""
-        self._command(f"$TAKEUP={escape_name(servo)}" + ("" if angle is None else f":{_digits(math.degrees(angle))}"))
+        now = "" if angle is None else f":{digits(math.degrees(check.number(angle, 'angle')))}"
+        self._command(f"$TAKEUP={_named(servo, 'a servo')}{now}")
 
     def gripper(self, angle: float, name: str | None = None, duration: float = 0.0) -> None:
         """Move a plain servo, in order with the other moves. `name` is needed only if there are several."""
-        self.move_joints({_only(self.info().plain_servos, "plain servo") if name is None else name: angle}, duration)
+        angle = check.number(angle, "angle")
+        servo = check.only(self.info().plain_servos, "plain servo") if name is None else check.name(name, "name")
+        self.move_joints({servo: angle}, duration)
 
     def tool(self, on: bool) -> None:
         """Work the robot's tool, as M3 and M5 do. From then on a tool that lifts is above the path while it is off."""
-        self._command("M3" if on else "M5")
+        self._command("M3" if check.flag(on, "on") else "M5")
 
     def set_output(self, name: str, on: bool) -> None:
         """Switch an output of the robot file, once the queued moves are done."""
-        self._command(f"$OUT={escape_name(name)}:{int(bool(on))}")
+        self._command(f"$OUT={_named(name, 'an output')}:{check.flag(on, 'on'):d}")
 
     def body(self, pose: Point, speed: float) -> None:
         """Shift and tilt the body with the feet planted. For `speed`, a degree counts as a millimetre."""
-        self._command(f"G21G90G101{_axes(pose)}{_feed(speed)}")
+        self._command(f"G21G90G101{''.join(check.pose(pose, 'pose'))}{check.feed(speed)}")
 
     def jog(self, step: Point, speed: float, limb: str | None = None) -> None:
         """A relative move that `cancel_jog` can end, and whose refusal latches no alarm."""
-        self._command(f"$J=G21G91G153{self._targets(step, limb)}{_feed(speed)}")
+        self._command(f"$J=G21G91G153{check.targets(self.info(), step, limb)}{check.feed(speed)}")
 
     def jog_joints(self, steps: Mapping[str, float], duration: float = 0.0) -> None:
         """As `jog`, for joints and plain servos."""
-        self._command(f"$JOG={self._joints(steps)}@{_digits(duration)}")
+        self._command_joints("$JOG", steps, _at(duration))
 
     def stream(self, target: Targets, limb: str | None = None, slide: bool = False) -> None:
         """Head for this target in place of the last. Keep calling it: after a short silence the robot stops.
 
         One that no straight line reaches is refused. With `slide`, the robot comes as near to it as it can instead.
         """
-        self._command(f"{_ABSOLUTE}{'G102.1' if slide else 'G102'}{self._targets(target, limb, STREAM_DECIMALS)}")
+        code = "G102.1" if check.flag(slide, "slide") else "G102"
+        self._command(f"{_ABSOLUTE}{code}{check.targets(self.info(), target, limb, STREAM_DECIMALS)}")
 
     def stream_joints(self, joints: Mapping[str, float]) -> None:
-        self._command(f"$TRACK={self._joints(joints)}")
+        self._command_joints("$TRACK", joints)
 
     def set_frame(self, number: int, origin: Point, on_x: Point, in_plane: Point, limb: str | None = None) -> list[str]:
         """Lay work frame `number` (1 is G54) on three points, for G-code jobs. Returns the service's messages.
 
         A point may be a whole pose, as `status().tips` gives it. This class's own moves stay in the base frame.
         """
-        if number not in range(1, 7):
-            raise InputError(f"a frame's number is from 1 (G54) to 6 (G59), not {number!r}")
-        limbs = self.info().limbs
-        index = index_of_name(_only(limbs, "limb") if limb is None else limb, limbs, "limb")
-        points = (_on_wire(point, (3, 6)) for point in (origin, on_x, in_plane))
-        words = "".join(axis + _digits(point[axis]) for point in points for axis in "XYZ")
-        return self._command(f"$FRAME=P{int(number)}L{index + 1}{words}")
+        number = check.whole(number, "a frame's number", range(1, 7), "from 1 (G54) to 6 (G59)")
+        points = {"origin": origin, "on_x": on_x, "in_plane": in_plane}
+        words = "".join(word for what, point in points.items() for word in check.pose(point, what)[:3])
+        return self._command(f"$FRAME=P{number}L{check.limb_index(self.info(), limb) + 1}{words}")
 
     def run(self, program: str) -> None:
         """Check a program that the robot keeps, and start it from park. It goes on if this client leaves."""
-        self._command(f"$RUN={escape_name(program)}")
+        self._command(f"$RUN={_named(program, 'a program')}")
 
     def programs(self) -> list[str]:
         return self.ask("$PROGRAMS", "PROGRAMS")["names"]
@@ -210,7 +199,7 @@ class Client:
 
     def ask(self, question: str, tag: str) -> Fields:
         """The fields of the report that answers a `$` question."""
-        return self._connection.ask(question, tag)
+        return self._connection.ask(check.code(question), check.name(tag, "tag"))
 
     def walk(self, forward: float = 0.0, left: float = 0.0, turn: float = 0.0, body: Point | None = None) -> None:
         """At these m/s and rad/s, or at as much of them as the robot can make; `status` tells how much.
@@ -218,24 +207,21 @@ class Client:
         Call it at 5 Hz or more: after half a second's silence the robot stops, with every foot down.
         `body` is a pose as for `body`, whose z is the height; without it the last one is kept.
         """
-        speeds = zip("UVW", (forward, left, turn), VELOCITY_SCALE, strict=True)
-        words = "".join(letter + _digits(speed * scale, STREAM_DECIMALS) for letter, speed, scale in speeds)
-        self._command(f"$WALK={words}{'' if body is None else _axes(body, STREAM_DECIMALS)}")
+        speeds = map(check.quantity, (forward, left, turn), ("forward", "left", "turn"), ("m/s", "m/s", "rad/s"))
+        scaled = zip("UVW", speeds, VELOCITY_SCALE, strict=True)
+        words = [letter + digits(speed * scale, STREAM_DECIMALS) for letter, speed, scale in scaled]
+        words += [] if body is None else check.pose(body, "body", decimals=STREAM_DECIMALS)
+        self._command(f"$WALK={''.join(words)}")
 
     def gait(self, name: str | None = None) -> GaitInfo:
         """Change to this gait, even in mid-walk. Returns the one in use, the others, and its top speeds."""
         if name is not None:
-            self._command(f"$GAIT={escape_name(name)}")
+            self._command(f"$GAIT={_named(name, 'a gait')}")
         return decode_gait(self.ask("$GAIT", "GAIT"))
 
     def send(self, line: str) -> list[str]:
         """Run one line of the protocol, in its own units, and return the lines of its answer."""
-        if len(line.splitlines()) > 1:
-            raise InputError("send takes one line at a time")
-        code = without_label(code_of(line.encode(errors="replace")))
-        if "*" in code or sets_line_number(code.encode()):
-            raise InputError("leave out line numbers and checksums: the client adds its own")
-        if code == "M112":
+        if (code := check.code(line)) == "M112":
             self.emergency_stop()
             return []
         return self._command(code)
@@ -267,9 +253,8 @@ class Client:
 
     def set_override(self, percent: int) -> None:
         """Run at this share of the programmed speed, from now on."""
-        if percent not in range(10, 201):
-            raise InputError(f"the override must be a whole percentage from 10 to 200, not {percent!r}")
-        tens, ones = divmod(abs(int(percent) - 100), 10)
+        percent = check.whole(percent, "the override", range(10, 201), "a whole percentage from 10 to 200")
+        tens, ones = divmod(abs(percent - 100), 10)
         up = percent > 100
         ten, one = (Realtime.FEED_UP_10, Realtime.FEED_UP_1) if up else (Realtime.FEED_DOWN_10, Realtime.FEED_DOWN_1)
         self._connection.write(Realtime.FEED_100.value + ten.value * tens + one.value * ones)
@@ -278,58 +263,23 @@ class Client:
         self._has_commanded = True
         return self._connection.command(code)
 
-    def _targets(self, target: Targets, limb: str | None, decimals: int = DECIMALS) -> str:
-        limbs = self.info().limbs
-        if not isinstance(target, Mapping):
-            target = {_only(limbs, "limb") if limb is None else limb: target}
-        elif limb is not None or not target:
-            raise InputError("give either one target and its `limb`, or a mapping of limbs to targets")
-        words = ""
-        for name, point in target.items():
-            index, axes = index_of_name(name, limbs, "limb"), _axes(point, decimals)
-            if not set(axes).isdisjoint("ABC") and self.info().goals[index] == "position":
-                raise InputError(f"{limbs[index]} has the goal 'position' and takes only x, y, z; pass `target[:3]`")
-            words += f"L{index + 1}{axes}"
-        return words
-
-    def _joints(self, joints: Mapping[str, float]) -> str:
-        info = self.info()
-        if not joints:
-            raise InputError(f"name at least one joint: {', '.join(info.joints)}")
-        indexed = ((index_of_name(name, info.joints, "joint"), value) for name, value in joints.items())
-        return ",".join(f"{escape_name(info.joints[i])}:{_digits(v * WIRE_PER_SI[info.units[i]])}" for i, v in indexed)
+    def _command_joints(self, command: str, joints: Mapping[str, float], time_word: str = "") -> None:
+        items, doubt = check.joints(self.info(), joints)
+        try:
+            self._command(f"{command}={items}{time_word}")
+        except TargetRefused as refusal:
+            if doubt:
+                raise TargetRefused(refusal.code, f"{refusal.reason.rstrip('.')}. Here {doubt}") from None
+            raise
 
 
-def _only(names: tuple[str, ...], what: str) -> str:
-    if len(names) != 1:
-        raise InputError(f"say which {what}: {', '.join(names)}" if names else f"this robot has no {what}")
-    return names[0]
+def _named(name: str, what: str) -> str:
+    return escape_name(check.name(name, what))
 
 
-def _on_wire(point: Point, counts: tuple[int, ...]) -> dict[str, float]:
-    """By axis letter, in the wire's units."""
-    try:
-        values = [None if value is None else float(value) for value in point]
-    except (TypeError, ValueError):
-        values = []
-    if len(values) not in counts or None in values[:3]:
-        extra = ", or those and roll, pitch, yaw" if 6 in counts else ""
-        raise InputError(f"expected the numbers x, y, z{extra}, but got {point!r}")
-    axes = zip(AXES, values, POSE_SCALE, strict=False)
-    return {axis: value * scale for axis, value, scale in axes if value is not None}
+def _at(duration: float, may_be_0: bool = True) -> str:
+    return f"@{digits(check.seconds(duration, 'duration', may_be_0))}"
 
 
-def _axes(point: Point, decimals: int = DECIMALS) -> str:
-    return "".join(axis + _digits(value, decimals) for axis, value in _on_wire(point, (3, 6)).items())
-
-
-def _feed(speed_m_s: float) -> str:
-    if not speed_m_s > 0:
-        raise InputError(f"the speed must be above 0 m/s, not {speed_m_s!r}")
-    return f"F{_digits(speed_m_s * 60_000)}"
-
-
-def _digits(value: float, decimals: int = DECIMALS) -> str:
-    if not math.isfinite(value):
-        raise InputError(f"{value} is not a usable number")
-    return f"{value:z.{decimals}f}".rstrip("0").rstrip(".")
+def _is_forever(timeout: float | None) -> bool:
+    return timeout is None or (isinstance(timeout, float) and timeout == math.inf)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from elastiq.client.arguments import by_name, digits, sequence
 from elastiq.errors import InputError
 from elastiq.gcode.reports import WIRE_PER_SI, RobotInfo
 from elastiq.gcode.text import escape_name, index_of_name
@@ -23,9 +24,9 @@ class Keys(NamedTuple):
         yield f"$KEYS={self.heading}", 0.0
         line, earlier = "", [""] * len(self.columns)
         for index, (time_s, *values) in enumerate(zip(self.times_s, *self.columns, strict=True)):
-            cells = [_digits(value, 2) for value in values]
+            cells = [digits(value, 2) for value in values]
             changed = ("" if cell == old else cell for cell, old in zip(cells, earlier, strict=True))
-            row, earlier = f"{_digits(time_s, 6)}:{','.join(changed)}", cells
+            row, earlier = f"{digits(time_s, 6)}:{','.join(changed)}", cells
             if line and len(line) + len(row) > LINE_CHARACTERS:
                 yield f"$KEY={line[1:]}", index / len(self.times_s)
                 line = ""
@@ -41,12 +42,12 @@ def keys_of(
     scales = {name: WIRE_PER_SI[unit] for name, unit in zip(info.joints, info.units, strict=True)}
     known = list(scales := scales | dict.fromkeys(continuous, 100.0))
     times_s = _numbers("times", times)
-    if not (times_s and joints):
-        raise InputError(f"give at least one time, and values for at least one of {', '.join(info.joints)}")
+    if not times_s:
+        raise InputError("give at least one time")
     if (index := first_out_of_order(times_s)) is not None:
         raise InputError(f"the times must rise from 0 or later, but times[{index}] is {times_s[index]:g}")
     names, columns = [], []
-    for name, given in joints.items():
+    for name, given in by_name(joints, "the joints", f"{{{known[0]!r}: angles}}").items():
         joint, values = known[index_of_name(name, known, "joint")], _numbers(name, given)
         if len(values) != len(times_s):
             raise InputError(f"{name} has {len(values)} values for {len(times_s)} times")
@@ -65,14 +66,7 @@ def first_out_of_order(times_s: Sequence[float]) -> int | None:
 
 
 def _numbers(name: str, values: Iterable[float]) -> list[float]:
-    try:
-        numbers = [float(value) for value in values]
-    except (TypeError, ValueError):
-        numbers = [math.nan]
-    if not all(map(math.isfinite, numbers)):
+    numbers = sequence(values)
+    if numbers is None or None in numbers or not all(map(math.isfinite, numbers)):
         raise InputError(f"{name} must be a sequence of finite numbers")
     return numbers
-
-
-def _digits(value: float, decimals: int) -> str:
-    return f"{value:z.{decimals}f}".rstrip("0").rstrip(".")
