@@ -14,6 +14,8 @@ WAYS = {
     "client_line_socket": "`Client.line`, the socket",
     "client_send_pty": "`Client.send`, a pty",
     "client_line_pty": "`Client.line`, a pty",
+    "client_stream_socket": "`Client.stream`, the socket",
+    "client_stream_pty": "`Client.stream`, a pty",
 }
 
 

@@ -103,6 +103,10 @@ def lines(folder):
         for name, client in ("socket", robot), ("pty", opened.enter_context(elastiq.Client(service.serial))):
             record(f"client_send_{name}", partial(through, client, client.send, job))
             record(f"client_line_{name}", partial(through, client, partial(client.line, speed=0.02), points))
+            record(f"client_stream_{name}", partial(through, client, client.stream, points))
+        ready(robot)
+        for point in points:  # a status costs most while the robot moves
+            robot.line(point, speed=0.02)
         started = time.perf_counter()
         for _ in range(200):
             robot.status()

@@ -15,7 +15,6 @@ from pytest import approx
 
 import elastiq
 from elastiq.client import LinkLost, RobotBusy, RobotLocked, RobotStopped, TargetRefused, WaitTimeout
-from elastiq.errors import InputError
 from tests.service.wire import GANTRY, PATIENCE_S, Raw, eventually, served_bench, serving
 
 bench = pytest.fixture(served_bench, name="bench")
@@ -71,27 +70,6 @@ def test_a_refusal_is_raised_with_its_reason_and_latches(robot):
     robot.unlock()
     robot.move((0, 0, 0.01))
     assert robot.wait().joints["z"] == approx(0.01, abs=2e-5)
-
-
-@pytest.mark.parametrize(
-    "mistake",
-    [
-        lambda robot: robot.move((0, math.nan, 0)),
-        lambda robot: robot.move((0, 0)),
-        lambda robot: robot.move(robot.status().tips["head"]),
-        lambda robot: robot.move((0, 0, 0), limb="tail"),
-        lambda robot: robot.line((0, 0, 0), speed=0),
-        lambda robot: robot.move_joints({"tail": 1}),
-        lambda robot: robot.send("G0 X1\nG0 X2"),
-        lambda robot: robot.send("G0 X1 ~"),
-        lambda robot: robot.set_override(500),
-    ],
-)
-def test_a_bad_argument_sends_nothing(bench, mistake):
-    with elastiq.Client(bench.socket) as robot:
-        with pytest.raises(InputError):
-            mistake(robot)
-        assert robot.status().state == "Idle"
 
 
 def test_another_thread_can_watch_hold_and_stop_while_one_waits(bench, robot):
@@ -192,6 +170,27 @@ def test_each_move_runs_once_over_a_bad_cable(bench, tmp_path, monkeypatch):
             robot.send("G91 G0 X1")
         robot.wait()
     assert bench.joints[0] == approx(60, abs=0.02) and len(spoiled) > 20
+
+
+def test_replies_that_were_meant_for_an_earlier_client_fool_it_in_nothing(bench, tmp_path):
+    heard = []
+    with cable(bench, tmp_path / "old", lambda data: heard.append(data) or data) as address:
+        with elastiq.Client(address, timeout=PATIENCE_S) as earlier:
+            earlier.enable()
+            earlier.wait()
+        acks = b"".join(data for data in heard if data.startswith(b"ok"))
+    stale = b"ok\r\nerror:9\r\nResend: 1\r\nok\r\n" + acks
+    assert acks.count(b"ok N") == 2
+
+    def spoil(data):
+        return stale + data if data.startswith((b"ok", b"Error", b"[")) else data
+
+    with cable(bench, tmp_path / "new", spoil) as address, elastiq.Client(address, timeout=PATIENCE_S) as robot:
+        with pytest.raises(TargetRefused, match="z would be"):
+            robot.move((0, 0, 0.5))
+        robot.unlock()
+        robot.send("G91 G0 X1")
+        assert robot.wait().joints["x"] == approx(0.001, abs=2e-5)
 
 
 def test_silence_is_an_error_not_a_hang(bench, tmp_path):

@@ -1,11 +1,15 @@
+import functools
+import operator
+import random
 import re
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from elastiq.gcode.blocks import Block
+from elastiq.gcode.blocks import Block, parse_block, parse_words
 from elastiq.gcode.commands import Joints, Kind, Pose, kind_of_unparsed, parse
+from elastiq.gcode.numbering import checksum
 from elastiq.gcode.rejection import Rejected
 from elastiq.gcode.text import code_of, escape, escape_name, unescape
 
@@ -105,3 +109,30 @@ def test_users_text_stays_text_and_can_be_read_back(pieces):
     for escaped in escape(text), escape_name(text):
         assert not re.search(r"(?i:ok|error)|ALARM|Grbl|[^ -~]|[\[\]<>|]", escaped)
         assert unescape(escaped) == text
+
+
+def test_the_short_way_with_a_move_reads_it_as_the_long_way_does():
+    def outcome(read, text):
+        try:
+            return read(text)
+        except Rejected as rejection:
+            return rejection.code, str(rejection)
+
+    chance, read = random.Random(1), 0
+    codes = [f"G{number}" for number in (0, 1, "01", 2, 4, 7, 10, 21, 28, 53, 80, 90, 91, 92, 102, 102.1, ".", "1.2.3")]
+    numbers = ["0", "1", "-2.5", "3.", "12345678.9", "007", "1234567890", "+1", ".5", "-0"]
+    for _ in range(5000):
+        words = [
+            letter + chance.choice(numbers) for letter in "LXYZF" if chance.random() < (0.3 if letter == "L" else 0.8)
+        ]
+        text = "".join(chance.choices(codes, k=chance.randrange(3)) + words)
+        found = outcome(parse_block, text)
+        assert found == outcome(parse_words, text), text
+        read += isinstance(found, Block)
+    assert 1000 < read < 4000
+
+
+def test_the_checksum_is_the_xor_of_every_byte():
+    for size in range(70):
+        data = random.Random(size).randbytes(size)
+        assert checksum(data) == functools.reduce(operator.xor, data, 0)

@@ -7,7 +7,6 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import NamedTuple
 
 from elastiq.client.errors import LinkLost, RobotStopped, refusal
 from elastiq.client.transport import Transport
@@ -30,14 +29,8 @@ MAY_BE_MOVING = " The robot may still be moving."
 MAX_SENDS = 10
 MAX_REPLY_BYTES = 65536
 
-_ACK = re.compile(rb"(ok N(\d+)(?: E(\d+))?)\*\d+")
+_REFUSED = re.compile(rb"(ok N(\d+) E(\d+))\*\d+")
 _UNASKED = (b"echo:", b"<", b"Grbl ", b"ALARM:", b"[STATE:")
-
-
-class _Reply(NamedTuple):
-    lines: list[str]
-    code: int  # 0 if accepted
-    reason: str
 
 
 class Connection:
@@ -58,7 +51,7 @@ class Connection:
         self._resets, self._report_damaged, self._warning = 0, False, ""
         self._in_step_since: int | None = None  # the count of resets when the service last took our numbering
         # Not from 0 or 1: the service takes those from anyone, and an earlier client's late reply could match.
-        self._number = self._first_number = 2 + 1000 * os.urandom(1)[0]
+        self._number = self._first_number = 2 + int.from_bytes(os.urandom(4)) % 900_000
         try:
             self.info = decode_info(self._report("ROBOT", Realtime.DESCRIBE.value))
             self.status()
@@ -119,13 +112,11 @@ class Connection:
             in_step, self._in_step_since = self._in_step_since == resets, None
             if not in_step:
                 self._exchange("M110 P1", resets)
-            reply = self._exchange(code, resets)
-            if reply.code:
-                raise refusal(reply.code, reply.reason or f"refused with error {reply.code}")
+            lines = self._exchange(code, resets)
             self._in_step_since = resets
-            return reply.lines
+            return lines
 
-    def _exchange(self, code: str, resets: int) -> _Reply:
+    def _exchange(self, code: str, resets: int) -> list[str]:
         self._number, self._warning = self._number + 1, MAY_BE_MOVING
         line = frame(self._number, code)
         if len(line) > MAX_LINE_BYTES:
@@ -134,16 +125,16 @@ class Connection:
         for _ in range(MAX_SENDS):
             self._require_no_reset(resets)
             self.write(line)  # the service answers a repeat of its last line without running it again
-            if reply := self._await_reply(resets, any_number=code.startswith("M110")):
-                return reply
+            if (lines := self._await_reply(resets, any_number=code.startswith("M110"))) is not None:
+                return lines
         raise LinkLost(
             f"{self._name}: a line was damaged {MAX_SENDS} times running. Check the cable and the baud rate."
         )
 
-    def _await_reply(self, resets: int, any_number: bool) -> _Reply | None:
+    def _await_reply(self, resets: int, any_number: bool) -> list[str] | None:
         """None if the line should be sent again."""
         lines: list[str] = []
-        reason, inbox = "", self._inbox
+        reason, inbox, accepted = "", self._inbox, with_crc(b"ok N%d" % self._number)
         while True:
             if not self._wait(lambda: inbox or self._resets != resets, PROBE_INTERVAL_S):
                 if not self.status().lines_waiting and not inbox:  # the line was lost, or its reply was
@@ -151,8 +142,10 @@ class Connection:
                 continue
             self._require_no_reset(resets)
             line = inbox.popleft()
-            if (ack := _ACK.fullmatch(line)) and int(ack[2]) == self._number and with_crc(ack[1]) == line:
-                return _Reply(lines, int(ack[3] or 0), reason)
+            if line == accepted:
+                return lines
+            if (ack := _REFUSED.fullmatch(line)) and int(ack[2]) == self._number and with_crc(ack[1]) == line:
+                raise refusal(int(ack[3]), reason or f"refused with error {int(ack[3])}")
             text = line.decode(errors="replace")
             if text == f"Resend: {self._number}" or (any_number and text.startswith("Resend:")):
                 return None
@@ -212,15 +205,14 @@ class Connection:
                     self._news.notify_all()
 
     def _sort(self, line: bytes) -> None:
-        if b"|crc:" in line or line.startswith(b"["):
-            if report := split_report(line.decode(errors="replace")):
-                self._reports[report[0]] = report[1]
-            elif line.startswith(b"[MSG:"):
-                self._last_message = line[5:-1]
-            else:
-                self._report_damaged |= b"|crc:" in line
-        elif line.startswith(b"ok"):
+        if line.startswith(b"ok") and not line.endswith(b"]"):  # which is a report that has run into it
             self._last_message = b""  # the service carried on, so that is not why a link may end
+        elif report := split_report(line.decode(errors="replace")):
+            self._reports[report[0]] = report[1]
+        elif line.startswith(b"[MSG:"):
+            self._last_message = line[5:-1]
+        else:
+            self._report_damaged |= b"|crc:" in line
         if line and not line.startswith(_UNASKED):
             self._inbox.append(line)
 

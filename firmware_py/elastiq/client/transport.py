@@ -77,6 +77,14 @@ def _open_socket(path: str, timeout_s: float) -> Transport:
     return _Socket(connection)
 
 
+def _unwritten(fd: int, data: bytes) -> bytes:
+    """What is left after one write. A write with a timeout would first make a call to ask whether there is room."""
+    try:
+        return data[os.write(fd, data) :]
+    except BlockingIOError:
+        return data
+
+
 class _Socket:
     def __init__(self, connection: socket.socket, if_closed_at_once: str = "") -> None:
         self._socket, self._if_closed = connection, if_closed_at_once
@@ -95,7 +103,8 @@ class _Socket:
         return data
 
     def write(self, data: bytes) -> None:
-        self._socket.sendall(data)
+        if data := _unwritten(self._socket.fileno(), data) if os.name == "posix" else data:
+            self._socket.sendall(data)
 
     def interrupt(self) -> None:
         with contextlib.suppress(OSError):
@@ -118,17 +127,16 @@ class _Serial:
         port = self._port.fileno()  # pyserial's own calls would add a sixth to a line's round trip
         if not select.select([port], [], [], READ_TIMEOUT_S)[0]:
             return b""
-        with contextlib.suppress(BlockingIOError):
-            if not (data := os.read(port, 65536)):
-                raise OSError("the port has been unplugged, or another program is reading it")
-            return data
-        return b""
+        try:
+            data = os.read(port, 65536)
+        except BlockingIOError:
+            return b""
+        if not data:
+            raise OSError("the port has been unplugged, or another program is reading it")
+        return data
 
     def write(self, data: bytes) -> None:
-        if os.name == "posix":
-            with contextlib.suppress(BlockingIOError):
-                data = data[os.write(self._port.fileno(), data) :]
-        if data:
+        if data := _unwritten(self._port.fileno(), data) if os.name == "posix" else data:
             self._port.write(data)
 
     def interrupt(self) -> None:

@@ -1,6 +1,8 @@
 """One line of G-code as a block: its codes by group, its values, and its axis words by limb. It keeps no state."""
 
+import functools
 import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from elastiq.gcode import housekeeping
@@ -57,12 +59,14 @@ _MENDS = {
 NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)"
 _WORD = re.compile(rf"([A-Z])({NUMBER})")
 _WORDS = re.compile(rf"(?:[A-Z]{NUMBER})*")  # not *+, which Python 3.11.2 lets swallow a word that fails
+_SHORT = r"(-?\d{1,8}(?:\.\d*)?)"  # below MAX_VALUE
+_MOVE = re.compile(rf"((?:G[\d.]+)*)(?:L(\d))?X{_SHORT}Y{_SHORT}(?:Z{_SHORT})?(?:F(?!-){_SHORT})?")
 _BARE_AXES = re.compile(r"G28(?:[XYZ]0?)+")  # as printers' files have it
 _LABEL = re.compile(r"/?(?:N\d+)?(?:%|O\d+$)?")  # block delete, line label, tape mark, program number
 
 
 class Block(NamedTuple):
-    codes: dict[str, str]  # by group
+    codes: Mapping[str, str]  # by group
     values: dict[str, float]  # by letter
     axes: dict[int | None, dict[int, float]]  # by L word, then by index in AXES; None stands for the current limb
 
@@ -73,7 +77,25 @@ def without_label(text: str) -> str:
 
 
 def parse_block(text: str) -> Block:
-    """`text` is as `code_of` gives it."""
+    """`text` is as `code_of` gives it. Nearly every line of a job is codes that it has used before, and a point."""
+    if (move := _MOVE.fullmatch(text)) is None:
+        return parse_words(text)
+    start, limb, x, y, z, feed = move.groups()
+    if (codes := _codes_of_move(start, feed is not None)) is None:
+        return parse_words(text)
+    point = {0: float(x), 1: float(y), 2: float(z)} if z else {0: float(x), 1: float(y)}
+    return Block(codes, {"F": float(feed)} if feed else {}, {int(limb) if limb else None: point})
+
+
+@functools.lru_cache(maxsize=64)
+def _codes_of_move(start: str, has_feed: bool) -> Mapping[str, str] | None:
+    try:
+        return parse_words(f"{start}X1Y1{'F1' * has_feed}").codes
+    except Rejected:
+        return None
+
+
+def parse_words(text: str) -> Block:
     if not _WORDS.fullmatch(text):
         if not _BARE_AXES.fullmatch(text):
             raise _syntax_fault(text)
@@ -156,8 +178,6 @@ def _axes_by_limb(groups: list[tuple[float | None, dict[int, float]]]) -> dict[i
     leading, named = groups[0][1], groups[1:]
     if not named:
         return {None: leading} if leading else {}
-    if len(named) == 1 and not leading:  # as `Client` writes each move
-        return {whole("L", named[0][0] or 0.0): named[0][1]}
     axes: dict[int | None, dict[int, float]] = {whole("L", limb or 0.0): words for limb, words in named}
     if len(axes) < len(named):
         raise Rejected(Code.REPEATED_WORD, "a limb appears twice")

@@ -35,6 +35,8 @@ class Realtime(Enum):
     FEED_DOWN_1 = b"\x94"
     EMERGENCY_STOP = b"M112"
 
+    __hash__ = object.__hash__  # Enum's own is written in Python
+
 
 class Stale(NamedTuple):
     """A line whose start came long before its end."""
@@ -55,6 +57,7 @@ _STARTS_NOTHING = {
     Realtime.CANCEL_JOG,
 }
 _SPECIAL = re.compile(rb"([?!~\x18\x80-\xff])")
+_WHOLE_LINE = re.compile(rb"[-+.*0-9A-LN-Z ]{1,%d}\n" % MAX_LINE_BYTES)  # with no M, so no M112
 _LINE_END = re.compile(rb"\r\n?|\n")
 _M112 = re.compile(rb"M\s*0*112(?![\d.])", re.IGNORECASE)
 _TAIL_BYTES = 16
@@ -80,6 +83,8 @@ class Framer:
         return self._line
 
     def feed(self, data: bytes, now: float) -> list[Event]:
+        if _WHOLE_LINE.fullmatch(data) and not (self._line or self._after_cr):  # from a host that awaits each answer
+            return [data[:-1]]
         events: list[Event] = []
         for index, piece in enumerate(_SPECIAL.split(data)):
             if index % 2:

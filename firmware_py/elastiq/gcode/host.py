@@ -73,12 +73,16 @@ class Hosts:
         """Run lines until all have to wait. True if it only stopped so that the links can be read."""
         clock = self.controller.clock
         slice_end = clock() + SLICE_S
-        while (ready := any([*[host.step() for host in self.all[:]], self.programs.step()])) and self.has_work:
-            if clock() >= slice_end:
+        while True:
+            ready = False
+            for host in self.all[:]:
+                ready |= host.step()
+            ready = (self.programs.step() or ready) and self.has_work
+            if not ready or clock() >= slice_end:
                 break
         for host in self.all:
             host.announce_alarm()
-        return ready and self.has_work
+        return ready
 
 
 class Host:
@@ -189,7 +193,7 @@ class Host:
                 except Rejected:
                     kind = kind_of_unparsed(code)
                     raise
-                if kind is Kind.QUERY and self._controller.robot.tools and is_pen_code(command):
+                if self._controller.robot.tools and is_pen_code(command):
                     kind = Kind.PROGRAM
                 self._command = command
                 self._interpreter.jogs_to_edge = number is None  # a program that numbers its lines means its steps
@@ -230,7 +234,7 @@ class Host:
     def _run(self, command: Command, kind: Kind) -> Generator[Wait, None, bytes]:
         """Returns what comes before the `ok`."""
         job, controller = self.job, self._controller
-        while kind is not Kind.QUERY and not controller.jobs.is_next(job):
+        while not controller.jobs.is_next(job) and kind is not Kind.QUERY:
             yield Wait.ROBOT
         name = command.name if isinstance(command, System) else ""
         if name == "$C":
@@ -238,7 +242,7 @@ class Host:
         interpreter = self._interpreter.dry_run or self._interpreter
         if name == "$PROGRAMS":
             return replies.lines([encode_programs(self._hosts.programs.names())])
-        if isinstance(command, System) and name == "$RUN" and interpreter is not self._interpreter:
+        if name == "$RUN" and isinstance(command, System) and interpreter is not self._interpreter:
             yield from self._hosts.programs.check(command.argument, interpreter, job)
         elif interpreter is not self._interpreter:
             steps = interpreter.rehearse(command)

@@ -5,8 +5,6 @@ The XOR checksum misses the loss of two equal bytes, so our own hosts use the CR
 
 import re
 from binascii import crc_hqx
-from functools import reduce
-from operator import xor
 
 from elastiq.gcode.text import split_comments
 
@@ -24,7 +22,12 @@ class Repeated(Exception):
 
 
 def checksum(data: bytes) -> int:
-    return reduce(xor, data, 0)
+    """The XOR of all the bytes. Each step doubles how many of them the lowest has taken in."""
+    folded, bits = int.from_bytes(data), 8
+    while bits < 8 * len(data):
+        folded ^= folded >> bits
+        bits *= 2
+    return folded & 0xFF
 
 
 def with_crc(text: bytes) -> bytes:
@@ -37,11 +40,10 @@ def frame(number: int, code: str) -> bytes:
 
 def unframe(line: bytes) -> tuple[int, bytes, bool] | None:
     """The number and the text of a line whose check is right, and whether that is a CRC."""
-    number, check = _NUMBER.match(line), _CHECKSUM.search(line)
-    if number and check:
-        text, is_crc = line[: check.start()], len(check[1]) == 5
-        if (crc_hqx(text, 0) if is_crc else checksum(text)) == int(check[1]):
-            return int(number[1]), text[number.end() :], is_crc
+    if (number := _NUMBER.match(line)) and (check := _CHECKSUM.search(line)):
+        text, digits = line[: check.start()], check[1]
+        if (crc_hqx(text, 0) if len(digits) == 5 else checksum(text)) == int(digits):
+            return int(number[1]), text[number.end() :], len(digits) == 5
     return None
 
 
@@ -65,12 +67,11 @@ class LineNumbers:
 
     def admit(self, line: bytes) -> tuple[int | None, bytes | None]:
         """The line's number if it has a checksum, and the text to run, which is None for M110."""
-        number, text, is_crc = None, line, False
-        if self._is_framed(line):
-            if not (parts := unframe(line)):
-                raise Damaged("checksum mismatch" if b"*" in line else "No Checksum with line number")
-            number, text, is_crc = parts
-        if b"110" in text and (setting := _SET_NUMBER.fullmatch(text)):
+        parts = unframe(line) if self.in_use else None
+        if parts is None and self._is_framed(line) and (parts := unframe(line)) is None:
+            raise Damaged("checksum mismatch" if b"*" in line else "No Checksum with line number")
+        number, text, is_crc = parts or (None, line, False)
+        if setting := _SET_NUMBER.fullmatch(text):
             self.in_use, self.uses_crc, self._echoed, self._last_line = True, is_crc, bool(setting[2]), b""
             self.last = int(setting[1]) if setting[1] else number or 0
             return number, None

@@ -13,11 +13,11 @@ MAX_REASON_CHARACTERS = 400
 
 
 def lines(texts: Iterable[str]) -> bytes:
-    return "".join(f"{text}\r\n" for text in texts).encode("ascii")
+    return "\r\n".join([*texts, ""]).encode("ascii")
 
 
 def decimals(values: Sequence[float]) -> str:
-    return ",".join([f"{value:z.3f}" for value in values])
+    return (",%.3f" * len(values) % tuple(values)).replace("-0.000", "0.000")[1:]
 
 
 def message(text: str) -> str:

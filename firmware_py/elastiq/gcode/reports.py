@@ -7,6 +7,7 @@ import math
 import re
 from binascii import crc_hqx
 from collections.abc import Iterable, Mapping, Sequence
+from operator import mul, truediv
 from typing import NamedTuple
 
 from elastiq.gcode.framing import Realtime
@@ -93,7 +94,7 @@ class Start(NamedTuple):
 
 
 def to_wire(pose: Sequence[float], scales: Sequence[float] = POSE_SCALE) -> list[float]:
-    return [value * scale for value, scale in zip(pose, scales, strict=False)]
+    return [*map(mul, pose, scales)]
 
 
 def encode_info(info: RobotInfo) -> str:
@@ -224,8 +225,12 @@ def split_report(line: str) -> tuple[str, Fields] | None:
     report = _REPORT.fullmatch(line)
     if not report or crc_hqx(report[2].encode(), 0) != int(report[3]):
         return None
-    pairs = (field.partition(":") for field in report[2].split("|"))
-    return report[1], {key: [unescape(item) for item in items.split(",") if item] for key, _, items in pairs}
+    fields = {}
+    for field in report[2].split("|"):
+        key, _, text = field.partition(":")
+        items = filter(None, text.split(","))
+        fields[key] = [*(map(unescape, items) if "%" in text else items)]
+    return report[1], fields
 
 
 def _encode(tag: str, fields: Mapping[str, str]) -> str:
@@ -239,4 +244,4 @@ def _names(names: Iterable[str]) -> str:
 
 
 def _pose(items: Sequence[str], scales: Sequence[float] = POSE_SCALE) -> tuple[float, ...]:
-    return tuple(float(item) / scale for item, scale in zip(items, scales, strict=False))
+    return tuple(map(truediv, map(float, items), scales))

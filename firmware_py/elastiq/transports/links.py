@@ -41,11 +41,9 @@ class Links:
         serial_may_be_absent: bool = False,
         tcp: Endpoint | None = None,
     ) -> None:
-        self._controller, self.hosts, self.serial_path = (
-            controller,
-            Hosts(controller, StoredPrograms(controller)),
-            serial,
-        )
+        self._controller, self.serial_path = controller, serial
+        self.hosts = Hosts(controller, StoredPrograms(controller))
+        self._moment = Moment(self.hosts)
         self._links: list[Link] = []
         self._listeners: dict[int, socket.socket] = {}
         self._tcp, self._more_to_run, self._flood_reads = tcp, False, 0
@@ -97,16 +95,16 @@ class Links:
 
     def _read(self, wait_s: float) -> int:
         """Returns how many bytes came."""
-        moment = Moment(self.hosts)
-        count = self._read_ready(wait_s, moment)
+        (moment := self._moment).begin()
+        count = self._read_ready(wait_s)
         if moment.has_halt:
             for _ in range(MAX_FLOOD_READS):  # all that was sent before it
-                if self._read_ready(0.0, moment) < FLOOD_BYTES:
+                if self._read_ready(0.0) < FLOOD_BYTES:
                     break
             moment.end()
         return count
 
-    def _read_ready(self, wait_s: float, moment: Moment) -> int:
+    def _read_ready(self, wait_s: float) -> int:
         clock, readers, writers, due = self._controller.clock, {}, [], math.inf
         for link in self._links:
             due = min(due, link.timer, link.session.deadline)
@@ -117,9 +115,10 @@ class Links:
         began = clock()
         ready = select.select([*readers, *self._listeners], writers, [], max(min(wait_s, due - began), 0.0))[0]
         self._controller.poll()
-        count, now = 0, clock()
-        for link in dict.fromkeys([readers[fd] for fd in ready if fd in readers]):
-            count += moment.read(link, now)
+        count, now, last = 0, clock(), None
+        for fd in ready:
+            if (source := readers.get(fd)) is not None and source is not last:  # a link's descriptors are together
+                count += self._moment.read(last := source, now)
         if due <= now:
             for link in self._links:
                 link.session.expire(began)  # from before the read, so that a stall of ours is not the host's
@@ -128,7 +127,7 @@ class Links:
         self._drop_finished()
         for fd in ready:
             if fd in self._listeners:
-                self._accept(self._listeners[fd], now, moment)
+                self._accept(self._listeners[fd], now)
         return count
 
     def _flush(self, now: float) -> None:
@@ -137,11 +136,12 @@ class Links:
                 link.flush(now)
 
     def _drop_finished(self) -> None:
-        for link in [link for link in self._links if link.finished]:
-            self._links.remove(link)
-            link.close()
+        for link in self._links[:]:
+            if link.finished:
+                self._links.remove(link)
+                link.close()
 
-    def _accept(self, listener: socket.socket, now: float, moment: Moment) -> None:
+    def _accept(self, listener: socket.socket, now: float) -> None:
         for _ in range(2 * MAX_SOCKET_CLIENTS):
             try:
                 connection, peer = listener.accept()
@@ -164,8 +164,8 @@ class Links:
                 session, connection, now, now + ONLOOKER_S if full else math.inf
             )
             self._links.append(client)
-            if moment.read(client, now) and not client.finished:
-                moment.read(client, now)  # one that has already left gives up its place
+            if self._moment.read(client, now) and not client.finished:
+                self._moment.read(client, now)  # one that has already left gives up its place
             self._drop_finished()
 
     @contextlib.contextmanager

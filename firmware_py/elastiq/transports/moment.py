@@ -11,27 +11,29 @@ from elastiq.transports.link import Link
 class Moment:
     def __init__(self, hosts: Hosts) -> None:
         self._hosts, self._controller = hosts, hosts.controller
-        self._before = self._halts()
-        self._own: dict[Session, tuple[int, int]] = {}  # one link's bytes do have an order
+        self._own: dict[Session, tuple[int, int]] = {}  # its stops and holds: one link's bytes do have an order
+        self.begin()
 
-    def _halts(self) -> tuple[int, int]:
-        return self._controller.jobs.stops, self._controller.holds
+    def begin(self) -> None:
+        self._stops, self._holds = self._controller.jobs.stops, self._controller.holds
+        self._own.clear()
 
     @property
     def has_halt(self) -> bool:
-        return self._halts() != self._before
+        return self._controller.jobs.stops != self._stops or self._controller.holds != self._holds
 
     def read(self, link: Link, now: float) -> int:
-        (stops, holds), (own_stops, own_holds) = self._halts(), self._own.get(link.session, (0, 0))
-        link.session.may_resume = holds - self._before[1] == own_holds
+        controller, (own_stops, own_holds) = self._controller, self._own.get(link.session, (0, 0))
+        stops, holds = controller.jobs.stops, controller.holds
+        link.session.may_resume = holds - self._holds == own_holds
         count = link.read(now)
-        if (after := self._halts()) != (stops, holds):
-            self._own[link.session] = own_stops + after[0] - stops, own_holds + after[1] - holds
+        if controller.jobs.stops != stops or controller.holds != holds:
+            self._own[link.session] = own_stops + controller.jobs.stops - stops, own_holds + controller.holds - holds
         return count
 
     def end(self) -> None:
         """Void the lines of every host that did not itself make all the stops."""
-        if stops := self._halts()[0] - self._before[0]:
+        if stops := self._controller.jobs.stops - self._stops:
             exempt = [session.host for session, own in self._own.items() if own[0] == stops]
             for host in self._hosts.all:
                 if host not in exempt:
