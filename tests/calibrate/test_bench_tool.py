@@ -67,6 +67,7 @@ def test_find_and_nudge_at_a_terminal(tmp_path):
         for answer in ("1000", "++", "", "-", "9000"):
             said = terminal.say(answer)
         assert "from 400 to 2700" in said and pulsing(chip) == {7: pytest.approx((205 + 9) * COUNT_US)}
+        assert "q lets go" in terminal.say("exit")
         terminal.signal(signal.SIGTERM)
         assert not pulsing(chip)
 

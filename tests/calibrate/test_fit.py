@@ -5,6 +5,7 @@ from elastiq.calibrate.editor import RobotEditor
 from elastiq.calibrate.fit import fit_limb
 from elastiq.calibrate.refit import refit
 from elastiq.calibrate.tip_model import TipModel
+from elastiq.cli.calibrate import command as calibrate
 from elastiq.errors import InputError
 from elastiq.robot.load import load_robot, parse_robot
 from tests.calibrate.arms import braccio_tip_mm, copy_preset, mearm_tip_mm
@@ -62,6 +63,17 @@ def test_a_fit_from_commanded_positions_mends_a_linkage_arm_once(tmp_path, capsy
     assert "before" in capsys.readouterr().out
     with pytest.raises(InputError, match="already been fitted"):
         run_fit(path, mearm_rows()[::-1])
+
+
+def test_a_rehearsal_clears_no_servo_for_real_hardware(tmp_path):
+    path, table = copy_preset("mearm", tmp_path), tmp_path / "points.csv"
+    with pytest.raises(InputError, match="rehearsal"):
+        calibrate(str(path), confirm=True, simulate=True)
+    assert all(servo.nominal for servo in load_robot(path).servos)
+    calibrate(str(path), confirm=True)
+    np.savetxt(table, mearm_rows(), "%.2f", ",", header=HEADER, comments="")
+    calibrate(str(path), fit=table, simulate=True)
+    assert [servo.nominal for servo in load_robot(path).servos] == [True, True, True, False]
 
 
 def test_a_spreadsheet_s_file_with_a_slip_in_it(tmp_path, capsys):

@@ -80,6 +80,21 @@ def test_a_mistyped_angle_that_would_make_the_pulse_leap_is_not_saved(converse, 
     assert "1700] the pulse changes by 200 us a degree" in capsys.readouterr().out
 
 
+def test_a_pulse_is_not_taken_for_an_angle(converse, capsys):
+    answers = ["0", "+++", "", "-20", "1700", "done"]
+    assert converse("braccio", SlackServo(), answers).servos[0].degrees == (-20, 0)
+    assert "1700 looks like a pulse" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("zero_deg", [90, -90])
+def test_angles_from_a_protractors_own_zero_are_queried(converse, capsys, zero_deg):
+    there, back = ["+++", *[""] * 6], ["---", *[""] * 13]
+    misread = [*there, str(zero_deg - 70), *back, str(zero_deg + 70), "done", "n", "undo", "undo"]
+    robot = converse("braccio", SlackServo(), [*misread, "70", "+++", *[""] * 13, "-70", "done"])
+    assert robot.servos[0].degrees == (-70, 70)
+    assert capsys.readouterr().out.count("not the protractor's") == 1
+
+
 def test_the_instructions_say_what_to_measure():
     mearm, spot = load_robot("mearm"), load_robot("spotmicro")
     assert "the sum shoulder + elbow" in quantity_for(mearm, 2).instructions

@@ -51,11 +51,15 @@ class BenchTool:
 
     def nudge(self, channel: int, start_us: float | None) -> None:
         with self._holding(channel, start_us) as nudger:
-            print(f"{NUDGE_HELP}. A number goes slowly to that pulse; q lets go.")
+            print(keys := f"{NUDGE_HELP}. A number goes slowly to that pulse; q lets go.")
             while not (answer := ask(f"{self._label(channel)} at {nudger.pulse_us:.0f} us")).startswith("q"):
                 try:
-                    if not nudger.obey(answer):
-                        nudger.glide(self._count(nudger, number(answer) or 0))
+                    if nudger.obey(answer):
+                        continue
+                    if (pulse_us := number(answer)) is None:
+                        print(keys)
+                    else:
+                        nudger.glide(self._count(nudger, pulse_us))
                 except InputError as error:
                     print(error)
 

@@ -49,7 +49,7 @@ def _check_with_ruler(robot: Robot, simulate: bool) -> None:
         drive.go_to(working_pose(robot))
         for index, limb in enumerate(robot.limbs):
             x, y, z = (MM_PER_M * part for part in drive.controller.planned(index)[:3])
-            print(f"The tip of {limb.name} should be at x {x:.0f}, y {y:.0f}, z {z:.0f} mm from the robot's origin.")
+            print(f"The tip of {limb.name} should be at x {x:z.0f}, y {y:z.0f}, z {z:z.0f} mm from the robot's origin.")
             misses_mm += _compare("Its x", x) + _compare("Its z", z)
             misses_mm += _draw_line(drive, index, limb)
     good_mm = max(GOOD_SHARE * MM_PER_M * max(limb.chain.reach_m for limb in robot.limbs), LEAST_GOOD_MM)

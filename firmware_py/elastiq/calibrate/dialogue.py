@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from elastiq.calibrate.editor import Changes, RobotEditor, new_points
+from elastiq.calibrate.editor import REHEARSAL_NOTE, Changes, RobotEditor, new_points
 from elastiq.calibrate.nudge import NUDGE_RANGE_US, Nudger
 from elastiq.calibrate.progress import Notes, Progress, ProgressFile
 from elastiq.calibrate.rig import Rig, open_rig
@@ -39,7 +39,7 @@ class Dialogue:
             print(f"{'Resuming the calibration of' if self._resuming else 'Calibrating'} {self._editor.path}.")
         print("Only one servo has power at a time, so support the robot. Ctrl-C lets go and keeps every answer.")
         if self._simulate:
-            print("This is a simulation. Its answers are saved, but the servos that it changes are marked nominal.")
+            print(REHEARSAL_NOTE)
         for board in [] if self._asked_for else list(progress.boards_left):
             self._measure_oscillator(board)
             progress.boards_left.remove(board)

@@ -64,7 +64,7 @@ def driving(robot: Robot, simulate: bool) -> Iterator[Drive]:
         )
         print(f"Put the robot at park by hand ({', '.join(park)}), and stand clear.")
         while ask("Enter powers every servo; Ctrl-C lets go at any time"):
-            pass
+            print("Press Enter alone to go on, or Ctrl-C to stop.")
         loop = Loop(machine.tick, controller.period_s)
         ticker = threading.Thread(target=loop.run, name="loop", daemon=True)
         ticker.start()

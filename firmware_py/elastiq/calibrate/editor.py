@@ -21,6 +21,7 @@ from elastiq.robot.presets import find_robot_file
 Changes = dict[tuple[str, str, str], Any]  # `[section.name]` `key = value`, by (section, name, key); None removes it
 
 POSE_MARGIN_RAD = 2e-3  # more than rounding a mended pose to 0.01 degrees can undo
+REHEARSAL_NOTE = "This is a simulation. Its answers are saved, but the servos that it changes are marked nominal."
 
 
 @dataclass(frozen=True)

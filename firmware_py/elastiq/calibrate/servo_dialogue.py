@@ -25,6 +25,7 @@ from elastiq.robot.model import Robot, Servo
 MOST_BACKLASH_DEG = 10.0
 LEAST_WIDENING = 0.05  # degrees or millimetres; less is rounding
 USUAL_US_PER_DEG = (4.0, 25.0)  # from a 360-degree servo to a 60-degree one
+SUSPECT_SHIFT_DEG = 40.0  # a horn is a tooth or two off; a protractor's own zero is 90 degrees off
 
 HELP = f"""\
   Move it:   {NUDGE_HELP}.
@@ -72,6 +73,7 @@ class ServoDialogue:
 
     def _act(self, answer: str) -> Draft | None:
         if (value := number(answer)) is not None:
+            self._refuse_a_pulse(value)
             self._mark(value * self._quantity.weight)
         elif answer == "end":
             self._mark(None)
@@ -87,6 +89,15 @@ class ServoDialogue:
         else:
             print(HELP)
         return None
+
+    def _refuse_a_pulse(self, value: float) -> None:
+        """At the prompt before this one, and in `elastiq servo`, a number is a pulse."""
+        furthest = max(map(abs, self._servo.degrees)) / abs(self._quantity.weight)
+        if value >= max(self._nudger.range_us[0], 2 * furthest):
+            raise InputError(
+                f"{value:g} looks like a pulse. Here a number is what you measure, in {self._quantity.unit}; "
+                "move the servo with + or -."
+            )
 
     def _describe(self, mark: Mark) -> str:
         if mark.degrees is None:
@@ -127,11 +138,12 @@ class ServoDialogue:
         else:
             points = points_from_marks(notes.marks, servo, backlash_deg)
         us_per_deg = (points[-1][1] - points[0][1]) / (points[-1][0] - points[0][0])
-        if not servo.plain and not USUAL_US_PER_DEG[0] <= abs(us_per_deg) <= USUAL_US_PER_DEG[1]:
-            print(f"That is {abs(us_per_deg):.1f} us a degree, where most servos take about 10.")
-            if not confirm("Are the angles right?"):
-                return None
         degrees, pulses_us = zip(*points, strict=True)
+        if not servo.plain and (doubt := self._doubt(min(degrees), max(degrees), us_per_deg)):
+            print(doubt)
+            if not confirm("Are the angles right?"):
+                print("`undo` forgets the last one.")
+                return None
         changes = new_points(servo, degrees, pulses_us)
         if servo.nominal:
             changes["servos", servo.name, "nominal"] = False
@@ -154,6 +166,18 @@ class ServoDialogue:
         for remark in remarks:
             print(remark)
         return draft
+
+    def _doubt(self, low_deg: float, high_deg: float, us_per_deg: float) -> str | None:
+        """Why the angles may have been misread."""
+        if not USUAL_US_PER_DEG[0] <= abs(us_per_deg) <= USUAL_US_PER_DEG[1]:
+            return f"That is {abs(us_per_deg):.1f} us a degree, where most servos take about 10."
+        shifts_deg = low_deg - self._servo.degrees[0], high_deg - self._servo.degrees[-1]
+        if min(shifts_deg) > SUSPECT_SHIFT_DEG or max(shifts_deg) < -SUSPECT_SHIFT_DEG:
+            return (
+                "Both ends are far to one side of the file's. Count from the joint's own 0, not the protractor's.\n"
+                + self._quantity.instructions
+            )
+        return None
 
     def _ranges_for(self, first_deg: float, last_deg: float) -> tuple[Changes, list[str]]:
         """Widen the range of a joint that the servo has been seen to take further; and what to say of the ranges."""

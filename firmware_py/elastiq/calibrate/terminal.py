@@ -43,7 +43,8 @@ def ask_number(prompt: str, lowest: float = -math.inf, highest: float = math.inf
     while answer := ask(prompt):
         if (value := number(answer)) is not None and lowest <= value <= highest:
             return value
-        print(f"Type a number from {lowest:.4g} to {highest:.4g}, or just Enter.")
+        wanted = f"a number from {lowest:.4g} to {highest:.4g}" if math.isfinite(highest - lowest) else "a number alone"
+        print(f"Type {wanted}, or just Enter.")
     return None
 
 

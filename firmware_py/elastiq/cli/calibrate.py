@@ -34,7 +34,9 @@ def command(
         raise InputError("--confirm, --check, --measure and --fit are separate steps. Give one at a time.")
     if (servo and (check or table)) or ((limb or dry_run) and not table):
         raise InputError("--limb and --dry-run go with --measure or --fit, and --servo with neither. Leave it out.")
-    editor = RobotEditor(robot, rehearsal=simulate and not (confirm or fit))
+    if confirm and simulate:
+        raise InputError("--confirm clears servos for real hardware, which a rehearsal may not do. Leave one out.")
+    editor = RobotEditor(robot, rehearsal=simulate)
     servos = [_named("--servo", name, [known.name for known in editor.robot.servos]) for name in servo or ()]
     with interruptible("Stopped, with every servo let go and every answer kept. Run the same command to resume."):
         if confirm:
@@ -77,6 +79,7 @@ def _talk(editor: "RobotEditor", servos: list[str], simulate: bool) -> bool:
 
 
 def _fit(editor: "RobotEditor", name: str | None, table: Path, to_measure: int, save: bool, simulate: bool) -> None:
+    from elastiq.calibrate.editor import REHEARSAL_NOTE
     from elastiq.calibrate.refit import refit
 
     limbs = {limb.name: limb for limb in editor.robot.limbs}
@@ -85,6 +88,8 @@ def _fit(editor: "RobotEditor", name: str | None, table: Path, to_measure: int, 
     if name is None and len(limbs) > 1:
         raise InputError(f"Say which limb the points are of, with --limb and one of {', '.join(limbs)}.")
     limb = limbs[_named("--limb", name or next(iter(limbs)), list(limbs))]
+    if simulate and save:
+        print(REHEARSAL_NOTE)
     if to_measure:
         from elastiq.calibrate.survey import survey
 

@@ -57,6 +57,8 @@ def command(
     print(f"Wrote {file}. Wire the servos like this, or change their channels in the file:")
     for servo in robot.servos:
         print(f"  board {robot.boards[servo.board].address:#x}, channel {servo.channel:2}: {servo.name}")
+    if lengths is not None:
+        print("If it has a gripper too, remove the # signs from [servos.gripper] and the three lines below that.")
     for limb in robot.limbs:
         if steered := [name for name in grippers if name in limb.chain.joint_names]:
             print(f"{steered[0]} looks like a gripper, and will open as {limb.name} moves. Give a --tip before it.")

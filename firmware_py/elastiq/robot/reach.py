@@ -29,7 +29,7 @@ def how_low(robot: Robot, limb: Limb) -> str:
     lowest_mm = round(MM_PER_M * lowest_m(robot, limb))
     sentence = f"The joints of {limb.name} can take its tip down to Z {lowest_mm} mm"
     if lowest_mm <= 0:
-        return f"{sentence}."
+        return f"{sentence}, so it can touch a table at Z 0."
     return f"{sentence}, so it cannot touch Z 0. Raise the work, or calibrate a servo over more of its travel."
 
 
