@@ -115,6 +115,12 @@ def test_a_service_that_runs_another_robot_is_refused(tmp_path, check, old, new)
         check("M17", "--to", bench.socket, robot=tmp_path / "other.toml")
 
 
+@pytest.mark.parametrize("opening", ['<?xml version="1.0"?>', '<svg width="10mm">'])
+def test_an_svg_is_told_how_to_become_a_job(check, opening):
+    with pytest.raises(InputError, match="vpype read"):
+        check(f"{opening}|</svg>")
+
+
 def test_a_status_request_in_a_job_is_skipped(check):
     assert "2 lines of code" in check("?|G0 X1| ? ; where is it|G0 X2")
 

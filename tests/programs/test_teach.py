@@ -67,6 +67,31 @@ def test_frames_take_free_codes_and_are_used_by_name(gantry):
         assert gantry.joints[:3].tolist() == pytest.approx([5, 10, 10], abs=0.01)
 
 
+def test_a_named_frame_whose_place_is_not_known_is_refused(gantry, tmp_path):
+    assert gantry.teach("e3wkakskfirst\n").returncode == 0
+    (job := tmp_path / "job.gcode").write_text("$USE=first\nG0 X5 Y0 Z0\n")
+    robot = load_robot(gantry.file)
+    assert check_job(robot, job, start=read_start(robot, str(gantry.socket), 115200)[0]).bad_line is None
+    bad_line = check_job(robot, job).bad_line
+    assert bad_line.number == 1 and "the frame first is not known" in bad_line.reason
+
+
+def test_a_job_that_names_none_of_several_frames_is_told_which_it_has(gantry, tmp_path):
+    assert "not in this one" not in gantry.teach("e3wkaksktray\n").stdout
+    assert "runs in G54, not in this one" in gantry.teach("3rkwkaksheet\n").stdout
+    robot, job = load_robot(gantry.file), tmp_path / "job.gcode"
+    start, _ = read_start(robot, str(gantry.socket), 115200)
+    for opening, count in ("", 1), ("$USE=tray", 0), ("$USE=sheet", 0), ("G55", 0):
+        job.write_text(f"{opening}\nG0 X5 Y0 Z1\nG0 X6\n")
+        notes = "".join(check_job(robot, job, start=start).notes)
+        assert notes.count("runs in the frame tray; for another, begin it with $USE=sheet") == count
+
+
+def test_a_file_that_changed_under_the_service_asks_for_a_restart(gantry):
+    gantry.file.write_text(GANTRY.read_text().replace("[-100, 100]", "[-99, 100]"))
+    assert "when it started. Restart the service" in gantry.teach("q").stderr
+
+
 @pytest.mark.parametrize(
     ("keys", "reason"),
     [

@@ -22,6 +22,7 @@ class Context:
     def begin_job(self) -> None:
         self._told: set[str] = set()
         self.has_tool = False  # the job has named one with T
+        self.knows_frame = False  # the job has named its frame, or has been told which it has
         self.tools.begin_job()
 
     def tell(self, note: str) -> None:

@@ -45,6 +45,9 @@ def run_block(context: Context, block: Block) -> Steps:
     if moves:
         yield from turn_when(context.has_room)
         if context.tools.has_a_part(modes):
+            if not context.knows_frame and "base_frame" not in block.codes and modes.distance == "G90":
+                context.knows_frame = True
+                context.notes += context.coordinates.other_frames(modes.system)
             yield from context.tools.move(block, modes, partial(setattr, context, "last_move"))
         else:
             context.last_move = move = context.coordinates.move(block, modes)

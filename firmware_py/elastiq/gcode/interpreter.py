@@ -95,9 +95,8 @@ class Interpreter(Context):
             self.modes, self.coordinates.shifts = self._defaults, {}
             self.begin_job()
         elif name == "$USE":
-            frames = list(self.controller.robot.frames)
-            frame = frames[index_of_name(argument, frames, "frame")]
-            self.modes = self.modes._replace(system=self.controller.robot.frames[frame])
+            self.modes = self.modes._replace(system=self.coordinates.system_named(argument))
+            self.knows_frame = True
         elif name == "$PEN":
             self.tools.expect(argument)
         elif name == "$GAIT":  # fit it now, so that the answer is ready

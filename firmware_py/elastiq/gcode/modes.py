@@ -13,6 +13,7 @@ from elastiq.gcode.blocks import AXES, Block, whole
 from elastiq.gcode.commands import Frame
 from elastiq.gcode.modal import SI_PER_UNIT, Modes
 from elastiq.gcode.rejection import Code, Rejected
+from elastiq.gcode.text import index_of_name
 from elastiq.kinematics.tree import Vector
 from elastiq.motion.moves import Angles, Arc, BodyMove, Line, Move, Rapid, Target
 from elastiq.motion.sheet import Sheet, rotation_through, sheet_of
@@ -61,6 +62,24 @@ class Coordinates:
     def offset(self, limb: int, system: str) -> Sequence[float]:
         work, shift = self.work_offset(limb, system), self.shifts.get(limb)
         return work if shift is None else [a + b for a, b in zip(work, shift, strict=False)]
+
+    def system_named(self, given: str) -> str:
+        """The robot file has only a frame's name. Without its place, a job would run in the base frame."""
+        frames = self._controller.robot.frames
+        name = list(frames)[index_of_name(given, list(frames), "frame")]
+        if all(SYSTEMS[number - 1] != frames[name] for _, number in self._controller.store.work_offsets):
+            mend = "teach it, or use the service that keeps it: give check its --to, and serve its --state"
+            raise Rejected(Code.UNSUPPORTED, f"the place of the frame {name} is not known here; {mend}")
+        return frames[name]
+
+    def other_frames(self, system: str) -> list[str]:
+        """A note for a job in the default frame. That is the first that was taught, whatever it was for."""
+        frames = self._controller.robot.frames
+        others = " or ".join(f"$USE={name}" for name, code in frames.items() if code != system)
+        if system != SYSTEMS[0] or not others:
+            return []
+        first = next((name for name, code in frames.items() if code == system), system)
+        return [f"the job runs in the frame {first}; for another, begin it with {others}"]
 
     def sheet(self, limb: int, system: str) -> Sheet | None:
         work = self.work_offset(limb, system)

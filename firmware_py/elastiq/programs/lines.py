@@ -57,6 +57,9 @@ def read_lines(path: Path) -> Iterator[JobLine]:
                 line = (text := characters.rstrip("\r\n")).encode("latin-1")
                 if number == 1 and line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
                     raise InputError(f"{path}: the file is in UTF-16. Save it as UTF-8.")
+                if number == 1 and line.removeprefix(codecs.BOM_UTF8).startswith((b"<?xml", b"<svg")):
+                    mend = "vpype read FILE.svg layout tight gwrite --profile gcodemm FILE.gcode"
+                    raise InputError(f"{path}: this is XML, not G-code. To convert an SVG: {mend}")
                 if not text.isascii():
                     text = line.decode("utf-8-sig", errors="replace")
                 try:

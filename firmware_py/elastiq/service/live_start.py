@@ -28,6 +28,11 @@ def start_of(client: Client, robot: Robot, address: str) -> Start:
     limbs = tuple(limb.name for limb in robot.limbs), tuple(limb.goal for limb in robot.limbs)
     same_parts = (info.name, info.joints, (info.limbs, info.goals)) == (robot.name, robot.joint_names, limbs)
     if not (same_parts and math.isclose(start.geometry, robot.geometry_sum, rel_tol=1e-12, abs_tol=1e-9)):
+        if info.file == str(robot.path.absolute()):
+            raise InputError(
+                f"{address} runs another robot: {robot.path} is not the file that the service read when it started. "
+                "Restart the service."
+            )
         what = "other lengths, limits or park" if same_parts else "other names, joints or limbs"
         raise InputError(
             f"{address} runs another robot: {info.name!r}, from {info.file!r}, has {what} than {robot.path}. "

@@ -50,7 +50,8 @@ class Saver:
         notes = self._client.set_frame(SYSTEMS.index(code) + 1, origin, on_x, in_plane, limb)
         use = f"$USE={name} or {code}{self._save(changes)}" if changes else code
         default = " It is also the frame of a job that names none." if code == SYSTEMS[0] else ""
-        return "\n".join([*notes, f"Saved.{default} A job runs in it after {use}"])
+        other = [] if default else [f"A job that names no frame runs in {SYSTEMS[0]}, not in this one."]
+        return "\n".join([*notes, f"Saved.{default} A job runs in it after {use}", *other])
 
     def _save(self, changes: Changes) -> str:
         editor, client = self._editor, self._client
