@@ -141,7 +141,7 @@ def test_the_manuals_recipe(tmp_path):
     blocks = dict(re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/animation.md").read_text(), re.DOTALL))
     (tmp_path / "head.toml").write_text(blocks["toml"])
     (tmp_path / "hello.csv").write_text(blocks["csv"])
-    check, serve, send = (shlex.split(line.rstrip("&"))[1:] for line in blocks["sh"].splitlines())
+    check, serve, send = (shlex.split(line, comments=True)[1:] for line in blocks["sh"].splitlines())
     here = {"cwd": tmp_path, "env": os.environ | {"ELASTIQ_SIM_DIR": ""}}
     assert "7 keys run in 2.0" in elastiq(*check, **here).stdout
     with subprocess.Popen([*ELASTIQ, *serve, "--trace", "t.csv"], stdout=subprocess.PIPE, text=True, **here) as service:

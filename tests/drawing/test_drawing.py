@@ -19,7 +19,7 @@ from tests.support import ROOT
 
 PAGE = (ROOT / "docs/drawing.md").read_text()
 PEN = re.search(r"```toml\n(.*?)```", PAGE, re.DOTALL)[1]
-COMMANDS = {words[1]: words[1:] for words in map(shlex.split, re.findall(r"^elastiq \w.*", PAGE, re.MULTILINE))}
+COMMANDS = {words[1]: words[1:] for words in map(shlex.split, re.findall(r"^elastiq \w[^#\n]*", PAGE, re.MULTILINE))}
 
 
 def run(*arguments, **options):
