@@ -72,6 +72,30 @@ def test_a_healthy_pi_passes_and_its_running_servos_are_not_disturbed(pi):
     assert bytes(pi.emulated.chip(1, 0x40).registers) == before
 
 
+@pytest.mark.parametrize(
+    ("state", "parts"),
+    [
+        ("failed", ("FAIL", "journalctl -u elastiq", "reset-failed")),
+        ("inactive", ("warn", "systemctl start elastiq")),
+        ("activating", ("warn", "journalctl -u elastiq")),
+    ],
+)
+def test_an_installed_service_that_is_not_running_is_reported_for_its_own_robot_alone(pi, state, parts):
+    pi.set({"bin/systemctl": f"#!/bin/sh\necho {state}; exit 3\n", "other.toml": ROBOT.replace("nominal = true", "")})
+    (pi.root / "bin/systemctl").chmod(0o755)
+    assert pi.problems() == []
+    pi.set({"etc/systemd/system/elastiq.service": ""})
+    pi.assert_problem(*parts)
+    pi.assert_problem(*parts, robot=str(pi.root / "etc/elastiq/robot.toml"))
+    assert pi.problems(robot=str(pi.root / "other.toml")) == []
+
+
+def test_a_service_left_simulating_is_why_a_healthy_robot_does_not_move(pi):
+    settings = "ELASTIQ_ROBOT=/etc/elastiq/robot.toml\nELASTIQ_SIMULATE=--simulate\n"
+    pi.set({"etc/systemd/system/elastiq.service": "", "etc/default/elastiq": settings})
+    pi.assert_problem("emulated boards", "--no-simulate")
+
+
 def test_each_reason_for_a_missing_bus_has_its_own_mend(pi):
     (pi.root / "dev/i2c-1").unlink()
     pi.assert_problem("FAIL", "modprobe i2c-dev")

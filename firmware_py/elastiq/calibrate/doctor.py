@@ -11,6 +11,7 @@ from elastiq.calibrate.doctor_host import (
     Host,
     append_to_config,
     check_serial,
+    check_service,
     check_service_socket,
     check_supply,
 )
@@ -31,8 +32,9 @@ def examine(
     robot_name: str | None, serial: str | None, root: Path = Path("/"), buses: RealBuses | None = None
 ) -> Iterator[Finding]:
     host, buses = Host(root), buses or RealBuses(root)
-    if robot_name is None and (installed := host.service_setting("ELASTIQ_ROBOT")):
-        robot_name = str(host.path(installed))
+    installed = host.path(setting) if (setting := host.service_setting("ELASTIQ_ROBOT")) else None
+    if robot_name is None and installed:
+        robot_name = str(installed)
     if serial is None and (option := re.search(r"--serial[= ]+(\S+)", host.service_setting("ELASTIQ_OPTIONS"))):
         serial = option[1]
 
@@ -51,6 +53,8 @@ def examine(
     yield from check_serial(host, serial)
     yield from check_service_socket(host)
     yield from check_supply(host)
+    if robot_name and installed and Path(robot_name).resolve() == installed.resolve():
+        yield from check_service(host)
 
 
 def _check_robot(name: str | None) -> Generator[Finding, None, Robot | None]:

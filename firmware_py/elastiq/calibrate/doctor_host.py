@@ -3,12 +3,14 @@
 import os
 import re
 import stat
+import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from elastiq.hardware.power import UNDER_VOLTAGE, read_throttling
 
+_UNIT = "elastiq.service"
 _GADGET_PORT = "ttyGS0"
 _PI5_DEBUG_PORT = "ttyAMA10"
 _OTHER_PORTS = "ls /dev/ttyUSB* /dev/ttyACM*    # then give the right one to --serial"
@@ -134,3 +136,34 @@ def check_supply(host: Host) -> Iterator[Finding]:
 def check_service_socket(host: Host) -> Iterator[Finding]:
     if host.path("/run/elastiq").exists():
         yield from host.check_access("/run/elastiq", "elastiq")
+
+
+def check_service(host: Host) -> Iterator[Finding]:
+    """Whether the installed service, if there is one, runs and drives real boards."""
+    if not host.path(f"/etc/systemd/system/{_UNIT}").exists():
+        return
+    if host.service_setting("ELASTIQ_SIMULATE"):
+        text = "The service drives emulated boards, so no servo moves. It needs no board, GPIO or calibration."
+        yield Finding("warn", text, "sudo deploy/install.sh --no-simulate    # once the robot is wired")
+    start = "sudo systemctl reset-failed elastiq; sudo systemctl start elastiq"
+    match _unit_state():
+        case "active":
+            yield Finding("ok", "The service is running.")
+        case "failed":
+            yield Finding("FAIL", "The service has failed. `journalctl -u elastiq` says why: mend that first.", start)
+        case "inactive":
+            yield Finding("warn", "The service is stopped.", "sudo systemctl start elastiq")
+        case "activating":
+            text = "The service is not ready: it is compiling, or starting again after a failure."
+            yield Finding("warn", text, "journalctl -u elastiq")
+
+
+def _unit_state() -> str:
+    """Empty if systemd does not say."""
+    try:
+        asked = subprocess.run(
+            ["systemctl", "is-active", _UNIT], capture_output=True, text=True, timeout=5, check=False
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    return asked.stdout.strip()

@@ -13,7 +13,7 @@ def command(
         str | None, typer.Option(metavar="PORT", help="The host's serial port. The default is the service's.")
     ] = None,
 ) -> None:
-    """Check the robot file, bus, boards, permissions, serial port and supply. It changes nothing and moves nothing."""
+    """Check the robot file, bus, boards, permissions, serial port, supply and service. It changes and moves nothing."""
     from elastiq.calibrate.doctor import examine
 
     failures = 0
