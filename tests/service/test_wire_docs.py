@@ -28,6 +28,11 @@ def test_the_pages_have_their_examples_and_every_error_number():
     assert {int(number) for number in re.findall(r"\| (\d+) (?=\|)", PROTOCOL)} == set(Code)
 
 
+def test_the_help_lists_every_command_that_the_reference_has():
+    (listed, _) = Bench("braccio").connect().ask("$")
+    assert set(re.findall(r"`(\$[A-Z]+)", PROTOCOL)) - set(re.findall(r"\$[A-Z]+", listed)) == set()
+
+
 @pytest.mark.parametrize("program", PROGRAMS, ids=range(len(PROGRAMS)))
 def test_a_program_runs(program, tmp_path, capsys):
     with serving(tmp_path, "braccio") as bench:

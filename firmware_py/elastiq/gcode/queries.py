@@ -32,7 +32,8 @@ GRBL_BUFFER_BYTES, LIMBS_A_BUFFER = 128, 3
 _HELP = (
     "[HLP:$$ $# $G $I $J=line $MOVE=joint:value $POSE=name $TRACK=joint:value $WALK=speeds $GAIT=name "
     "$KEYS=joints $KEY=time:values $PLAY $SPIN=servo:percent $LETGO=servo $TAKEUP=servo:angle "
-    "$JOG=joint:step $USE=frame $RUN=program $PROGRAMS $RELOAD $DEFAULTS $SLP $C $X $H ~ ! ? ctrl-x]"
+    "$JOG=joint:step $OUT=output:state $PEN $FRAME=points $USE=frame $RUN=program $PROGRAMS $RELOAD $START "
+    "$DEFAULTS $WATCH $BYE $SLP $C $X $H ~ ! ? ctrl-x]"
 )
 
 
