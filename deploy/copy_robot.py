@@ -18,6 +18,8 @@ def copy_robot(name: str, target: Path) -> None:
     robot = load_robot(name)
     source = robot.path
     document = tomlkit.parse(source.read_text(encoding="utf-8-sig"))
+    if "name" not in document:  # it would take the copy's, and `--to` refuses a service of another name
+        document["name"] = robot.name
     files = {}
     if "urdf" in document:
         urdf = source.parent / str(document["urdf"])

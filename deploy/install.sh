@@ -15,7 +15,7 @@ Installs Elastiq as a service on 64-bit Raspberry Pi OS. Run it again to upgrade
   --simulate          drive emulated boards; --no-simulate goes back to real ones
   --pad               let a gamepad drive the robot from boot; --no-pad ends that
   --yes               edit the boot files without asking
-  --uninstall         remove everything but the robot file
+  --uninstall         remove everything but the robot file, its programs and its stored state
 TEXT
 }
 
@@ -24,6 +24,7 @@ PREFIX=/opt/elastiq
 ROBOT_FILE=/etc/elastiq/robot.toml
 SETTINGS=/etc/default/elastiq
 CACHE=/var/cache/elastiq
+STATE=/var/lib/elastiq
 MODULES=/etc/modules-load.d/elastiq.conf
 BOOT=/boot/firmware
 UNITS=(elastiq-pad.service elastiq.service elastiq-release.service)
@@ -31,7 +32,7 @@ UNITS=(elastiq-pad.service elastiq.service elastiq-release.service)
 . "$SOURCE/deploy/boot.sh"
 
 robot='' replace_robot='' link='' simulate='' pad='' yes='' uninstall=''
-model='' environment='' robot_file='' calibration='' reboot_needed='' # set by one step for the next
+model='' environment='' robot_file='' calibration='' reboot_needed='' upgraded='' # set by one step for the next
 
 say() { echo "==> $*"; }
 fail() { echo "install.sh: $*" >&2; exit 1; }
@@ -131,13 +132,36 @@ add_user() {
   install -d -o elastiq -g elastiq -m 750 $CACHE
 }
 
+identity_of() { # ROBOT_FILE. Its name and its limbs', which stay the same through a new calibration.
+  "$environment/bin/python" - "$1" 2>/dev/null <<'PYTHON'
+import sys
+from elastiq.robot.load import load_robot
+robot = load_robot(sys.argv[1])
+print(robot.name, *(limb.name for limb in robot.limbs))
+PYTHON
+}
+
+set_state_aside() { # One robot's work offsets would send another to the wrong place.
+  local file backup
+  for file in "$STATE"/*.json; do
+    [[ -e $file ]] || continue
+    stop_service
+    backup=$file.$(date +%Y%m%d-%H%M%S).bak
+    mv "$file" "$backup"
+    say "This is another robot, so it starts with no work offsets or frames. The last one's are kept as $backup"
+  done
+}
+
 install_robot() {
   robot_file=$(setting ELASTIQ_ROBOT)
   robot_file=${robot_file:-$ROBOT_FILE}
   install -d -g elastiq -m 2775 "$(dirname $ROBOT_FILE)"{,/programs} # the group may calibrate without sudo
   if [[ ! -e $robot_file || $replace_robot ]]; then
+    local before=none
+    [[ ! -e $robot_file ]] || before=$(identity_of "$robot_file") || true # a broken file is being mended
     say "Copying ${robot:-the preset braccio} to $robot_file"
     "$environment/bin/python" "$SOURCE/deploy/copy_robot.py" "${robot:-braccio}" "$robot_file"
+    [[ ! $before || $before == "$(identity_of "$robot_file")" ]] || set_state_aside
   elif [[ $robot ]]; then
     say "Keeping $robot_file and its calibration. To replace it with $robot, add --replace-robot"
   fi
@@ -169,10 +193,6 @@ ELASTIQ_OPTIONS=
 # Options of \`elastiq pad\`, such as --speed 80
 ELASTIQ_PAD_OPTIONS=
 TEXT
-  case $simulate in
-    yes) put_setting ELASTIQ_SIMULATE --simulate ;;
-    no) put_setting ELASTIQ_SIMULATE '' ;;
-  esac
   local options port
   options=$(setting ELASTIQ_OPTIONS)
   if [[ $link ]]; then
@@ -220,12 +240,16 @@ set_up_hardware() {
 }
 
 switch_over() {
-  # Before the link moves, so that the old version's own release runs after it.
-  if systemctl --quiet is-active elastiq.service; then say "Stopping the service, which parks the robot"; fi
+  # First, so that the release which follows it is the old version's, on the boards that it drove.
   stop_service
+  case $simulate in
+    yes) put_setting ELASTIQ_SIMULATE --simulate ;;
+    no) put_setting ELASTIQ_SIMULATE '' ;;
+  esac
   local unit
   for unit in "${UNITS[@]}"; do write_file "/etc/systemd/system/$unit" <"$SOURCE/systemd/$unit"; done
   if is_new_version; then
+    [[ ! -e $PREFIX/venv ]] || upgraded=1
     rm -rf $CACHE/kernels $CACHE/models
     find $CACHE/next -mindepth 1 -maxdepth 1 -exec mv --target-directory $CACHE {} +
     rmdir $CACHE/next
@@ -240,6 +264,7 @@ switch_over() {
 }
 
 stop_service() {
+  if systemctl --quiet is-active elastiq.service; then say "Stopping the service, which parks the robot"; fi
   local unit
   for unit in "${UNITS[@]}"; do
     [[ ! -e /etc/systemd/system/$unit ]] || systemctl stop "$unit"
@@ -248,6 +273,7 @@ stop_service() {
 }
 
 start_service() {
+  [[ ! $upgraded ]] || say "Upgraded. Before you move the robot, read $SOURCE/CHANGELOG.md"
   local steps=()
   [[ ! $reboot_needed ]] || steps+=('sudo reboot')
   if [[ ! $(setting ELASTIQ_SIMULATE) && $calibration != calibrated ]]; then
@@ -265,20 +291,25 @@ start_service() {
 }
 
 remove_everything() {
-  say "Stopping the service, which parks the robot"
   stop_service
   local unit
   for unit in elastiq-pad.service elastiq.service; do
     [[ ! -e /etc/systemd/system/$unit ]] || systemctl --quiet disable $unit
   done
-  rm -f "${UNITS[@]/#//etc/systemd/system/}" /usr/local/bin/elastiq $SETTINGS $MODULES
-  rm -rf $PREFIX $CACHE /run/elastiq /var/lib/elastiq
+  # With what `systemctl edit` wrote, or a later install would have the network that this one was given.
+  for unit in "${UNITS[@]}"; do rm -rf "/etc/systemd/system/$unit"{,.d}; done
+  rm -f /usr/local/bin/elastiq $SETTINGS $MODULES
+  rm -rf $PREFIX $CACHE /run/elastiq
   systemctl daemon-reload
   [[ ! -f $BOOT/config.txt ]] || offer_edit $BOOT/config.txt config_without_block $BOOT/config.txt
+  # The user's and the group's numbers may go to others. systemd gives the state back at the next start.
   [[ ! -d /etc/elastiq ]] || chgrp --recursive --no-dereference root /etc/elastiq
+  [[ ! -d $STATE ]] || chown --recursive --no-dereference root:root $STATE
+  ! getent group elastiq >/dev/null || gpasswd --members '' elastiq # or userdel complains of them
   ! id elastiq &>/dev/null || userdel elastiq
   ! getent group elastiq >/dev/null || groupdel elastiq
   say "Removed. Your robot file and its calibration are still in /etc/elastiq"
+  [[ ! -d $STATE ]] || say "Its work offsets and frames are still in $STATE"
   [[ ! -e $BOOT/cmdline.txt.before-elastiq ]] ||
     say "To have the serial login console back: sudo raspi-config nonint do_serial_cons 0"
 }

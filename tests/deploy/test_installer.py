@@ -126,7 +126,8 @@ def test_a_robot_is_copied_with_its_urdf_and_the_old_one_is_kept(tmp_path):
     )
     run(sys.executable, ROOT / "deploy/copy_robot.py", tmp_path / "my/r.toml", tmp_path / "etc/robot.toml", check=True)
     shutil.rmtree(tmp_path / "models")
-    assert list(load_robot(tmp_path / "etc/robot.toml").joint_names) == ["j"]
+    copy = load_robot(tmp_path / "etc/robot.toml")
+    assert (copy.name, list(copy.joint_names)) == ("r", ["j"])
     assert "# mine" in (tmp_path / "etc/robot.toml").read_text()
     assert [backup.read_text() for backup in tmp_path.glob("etc/*.bak")] == ["old"]
 

@@ -231,6 +231,71 @@ def test_a_person_is_refused_the_board_but_can_release_it_for_good(box):
     assert len(box.pulses_us()) == SERVOS
 
 
+@pytest.mark.parametrize("ending", ["stop", "kill --signal=SIGKILL", "kill --signal=SIGSTOP"])
+def test_gpio_outputs_go_to_their_safe_levels_however_the_service_ends(box, ending):
+    lines = '[outputs.lamp]\ngpio = 22\n[outputs.relay]\ngpio = 23\nactive = "low"\n'
+    box.write(ROBOT, f'{box.robot}\n{lines}[tools.pump]\ngpio = 17\nsafe = "keep"\n')
+    start_and_move(box)
+    assert send(box, "M64 P0", "M64 P1", "M3", "M400").returncode == 0
+    levels = "cd /run/elastiq/boards; cat gpio-22.level gpio-23.level gpio-17.level"
+    assert box.run(levels) == "101"
+    box.write("/etc/systemd/system/elastiq.service.d/override.conf", "[Service]\nRestart=no\n")  # a start sets them too
+    box.run(f"systemctl daemon-reload; systemctl {ending} elastiq")
+    box.wait_for(lambda: box.service("ActiveState") in ("inactive", "failed"))
+    assert box.run(levels) == "010"
+
+
+def test_a_gamepad_drives_from_its_own_unit_which_follows_the_service(box):
+    box.write("/opt/virtual.py", (ROOT / "tests/pad/virtual.py").read_text())
+    command = "/opt/elastiq/venv/bin/python /opt/virtual.py --to /run/elastiq/elastiq.sock"
+    box.write(
+        "/etc/systemd/system/elastiq-pad.service.d/override.conf", f"[Service]\nExecStart=\nExecStart={command}\n"
+    )
+    pad = "systemctl show elastiq-pad --value --property"
+    try:
+        box.run(f"{INSTALL} --pad")
+        box.wait_for(lambda: len(box.pulses_us()) == SERVOS)
+        at_first = box.pulses_us()
+        box.wait_for(lambda: box.pulses_us() != at_first)
+        run = box.run(f"{pad} InvocationID")
+        kill(box)
+        wait_for_restart(box)
+        box.wait_for(lambda: box.run(f"{pad} ActiveState") == "active" and box.run(f"{pad} InvocationID") != run)
+    finally:
+        box.run(f"rm -r /etc/systemd/system/elastiq-pad.service.d; {INSTALL} --no-pad")
+    assert (box.service("ActiveState"), box.run(f"{pad} ActiveState")) == ("active", "inactive")
+
+
+def test_the_doctor_finds_a_service_that_has_given_up_and_its_mend_starts_it(box):
+    box.write(ROBOT, "[[[")
+    box.attempt("systemctl start elastiq")
+    box.wait_for(lambda: box.service("ActiveState") == "failed")
+    box.write(ROBOT, box.robot)
+    (mend,) = re.findall(r"FAIL +The service has failed.*\n +mend: (.*)", box.attempt("elastiq doctor").stdout)
+    box.run(mend.replace("sudo ", ""))
+    assert "The service is running" in box.attempt("elastiq doctor").stdout
+
+
+def test_leaving_simulation_releases_the_boards_that_were_driven(box):
+    start_and_move(box)
+    run = box.service("InvocationID")
+    box.run(f"{INSTALL} --no-simulate")
+    log = box.run(f"journalctl --sync; journalctl --output cat _SYSTEMD_INVOCATION_ID={run}")
+    assert "address 0x40: off" in log and "may still be driven" not in log
+
+
+def test_work_offsets_stay_with_their_robot_when_its_file_is_replaced(box):
+    start_and_move(box)
+    assert send(box, "G10 L2 P1 Z80").returncode == 0
+    box.write("/opt/mine.toml", box.robot.replace("544", "560"))
+    box.run(f"{INSTALL} --robot /opt/mine.toml --replace-robot")
+    assert "[G54:0.000,0.000,80.000" in send(box, "$#").stdout
+    box.write("/opt/mine.toml", box.robot.replace('name = "braccio"', 'name = "another"'))
+    (backup,) = re.findall(r"/var/lib/\S+\.bak", box.run(f"{INSTALL} --robot /opt/mine.toml --replace-robot"))
+    assert "[G54:0.000,0.000,0.000" in send(box, "$#").stdout
+    assert "0.08" in box.read(backup)
+
+
 def test_boot_files_are_edited_only_with_consent_and_only_once(box):
     assert "Left /boot/firmware/config.txt as it is" in box.first_words
     assert box.read("/boot/firmware/config.txt") == CONFIG
@@ -244,7 +309,7 @@ def test_boot_files_are_edited_only_with_consent_and_only_once(box):
     assert "ELASTIQ_OPTIONS=--serial /dev/serial0\n" in box.read("/etc/default/elastiq")
 
 
-def test_an_upgrade_and_then_removal_keep_the_calibration(box):
+def test_an_upgrade_and_then_removal_keep_the_calibration_and_the_state(box):
     box.run(f"runuser -u maker -- sed -i 's/544/560/' {ROBOT}")
     calibrated = box.read(ROBOT)
     start_and_move(box)
@@ -252,14 +317,20 @@ def test_an_upgrade_and_then_removal_keep_the_calibration(box):
     box.run(f"mv /wheels /unreachable; {INSTALL} && exit 1; mv /unreachable /wheels")
     assert len(box.pulses_us()) == SERVOS  # an upgrade that fails leaves the robot alone
 
-    box.run(f"{INSTALL} --robot braccio")
+    assert "CHANGELOG.md" in box.run(f"{INSTALL} --robot braccio") and "CHANGELOG.md" not in box.first_words
     assert box.run("elastiq --version; ls /opt/elastiq/versions | wc -l") == "elastiq 99.0\n1"
     assert (box.service("ActiveState"), box.read(ROBOT)) == ("active", calibrated)
     assert box.run("ls /var/cache/elastiq") == "kernels\nmodels"
-    assert send(box, "M17", "M400").returncode == 0
+    assert send(box, "M17", "G10 L2 P1 Z80", "$POSE=ready", "$SLP").returncode == 0
 
-    box.run(f"{INSTALL} --uninstall --yes; {INSTALL} --uninstall")
+    box.write("/etc/systemd/system/elastiq.service.d/override.conf", "[Service]\nPrivateNetwork=no\n")
+    assert "userdel" not in box.run(f"{INSTALL} --uninstall --yes 2>&1; {INSTALL} --uninstall")
     assert box.read("/boot/firmware/config.txt") == CONFIG
     assert box.read(ROBOT) == calibrated
     left = box.run("find /etc /opt /usr/local /var/cache /run -name 'elastiq*' ! -name '*.lock'; ! id elastiq")
     assert left == "/etc/elastiq"
+    assert box.run("find /etc/elastiq /var/lib/elastiq -nouser -o -nogroup") == ""
+
+    box.run(f"{INSTALL} --simulate")
+    assert "[G54:0.000,0.000,80.000" in send(box, "$#").stdout
+    assert "M17 P1" in send(box, "M17").stderr  # it was released away from park
