@@ -117,8 +117,8 @@ class Machine:
             self._turn()
         if self._outputs is not None:
             self._write(self._outputs)
-        else:
-            self._release_due = False
+        elif self._release_due:
+            self._release_due, self._changed = False, True
         if self._robot.outputs:
             self._switch()
         self._publish()
