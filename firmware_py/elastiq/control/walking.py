@@ -5,9 +5,8 @@ from functools import cached_property
 from elastiq.arrays import Floats
 from elastiq.control.remote import RemoteLoop
 from elastiq.control.wishes import Pace, Wish
-from elastiq.kinematics.jacobian import tip_jacobians
 from elastiq.motion.curves import ZERO, Pose
-from elastiq.motion.gait.fitting import Gait
+from elastiq.motion.gait import fitting
 from elastiq.motion.gait.level import sense
 from elastiq.motion.gait.planning import WalkPlanner
 from elastiq.motion.gait.source import GaitSource, as_rows
@@ -34,12 +33,11 @@ class Walking:
 
     def warm_up(self) -> None:
         """Load the kernels, the sensor's too: a simulated start must compile all that a real one needs."""
-        assert self._planner
-        tip_jacobians.bind()  # fitting a gait that leans needs it
+        fitting.warm_up()
         if self._arguments[0].imu is not None:
             sense.bind()
 
-    def gait(self, name: str | None = None) -> Gait:
+    def gait(self, name: str | None = None) -> fitting.Gait:
         return self._planner.gait(name or self.gait_name)
 
     def order(self, wish: Wish) -> tuple[Floats, Wish]:

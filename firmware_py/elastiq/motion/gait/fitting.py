@@ -7,11 +7,13 @@ import numpy as np
 
 from elastiq.arrays import Floats
 from elastiq.collision.scene import Scene
+from elastiq.kinematics.bodies import centres_of_mass
 from elastiq.kinematics.frames import link_poses
+from elastiq.kinematics.jacobian import tip_jacobians
 from elastiq.kinematics.tree import Vector
 from elastiq.motion.gait.patterns import Stance
 from elastiq.motion.gait.plane import ZERO, velocity_at
-from elastiq.motion.gait.rehearsal import Rehearsal
+from elastiq.motion.gait.rehearsal import Rehearsal, run_cycle
 from elastiq.motion.gait.state import Order, Timing
 from elastiq.motion.moves import Refusal, Refused
 from elastiq.robot.masses import Masses
@@ -44,6 +46,12 @@ class Gait(NamedTuple):
     timing: Timing
     top_velocity: Vector  # each of the three alone, whichever way is slower, with no body pose
     trim_gains: Floats  # how the trim's x and y change with the body's z, roll, pitch and yaw
+
+
+def warm_up() -> None:
+    """Load every library that fitting a gait needs."""
+    for entry in run_cycle, centres_of_mass, tip_jacobians:
+        entry.bind()
 
 
 class Fitter:

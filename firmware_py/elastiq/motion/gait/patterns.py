@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from elastiq.arrays import Floats
+from elastiq.errors import InputError
 from elastiq.ik.search.tracking import Tracker
 from elastiq.kinematics.frames import quaternion_from_rotation
 from elastiq.motion.gait.state import Cycle, Foot
@@ -36,6 +37,12 @@ class Stance:
         self._ring = np.argsort(np.arctan2(y, x) % math.tau)  # from the front, down the left side and up the right
         self.width_m = float(np.linalg.norm(self.feet[self._ring] - self.feet[np.roll(self._ring, 1)], axis=1).min())
         self.patterns = _patterns(np.argsort(self._ring).tolist(), int((y > 0).sum()))
+        for key, name in [("walking.gait", robot.walking.gait), *((f"gaits.{name}", name) for name in robot.gaits)]:
+            if name is not None and name not in self.patterns:
+                raise InputError(f"{robot.path}: {key}: {self.no_such_gait(name)}.")
+
+    def no_such_gait(self, name: str) -> str:
+        return f"{len(self.legs)} legs have no gait '{name[:24]}'; choose from {', '.join(self.patterns)}"
 
     def new_cycle(self, period_s: float) -> Cycle:
         feet = [

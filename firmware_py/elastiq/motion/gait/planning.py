@@ -3,7 +3,6 @@
 import math
 
 from elastiq.collision.scene import Scene
-from elastiq.errors import InputError
 from elastiq.kinematics.quaternion import add, scale
 from elastiq.kinematics.tree import Vector
 from elastiq.motion.curves import METRES_A_RADIAN, Pose
@@ -23,21 +22,10 @@ MOST_KNOWN = 1024
 LEAST_TOP = 1e-9
 
 
-def _no_such_gait(stance: Stance, name: str) -> str:
-    return f"{len(stance.legs)} legs have no gait '{name[:24]}'; choose from {', '.join(stance.patterns)}"
-
-
-def _require_patterns(robot: Robot, stance: Stance) -> None:
-    for key, name in {"walking.gait": robot.walking.gait, **{f"gaits.{name}": name for name in robot.gaits}}.items():
-        if name is not None and name not in stance.patterns:
-            raise InputError(f"{robot.path}: {key}: {_no_such_gait(stance, name)}.")
-
-
 class WalkPlanner:
     """A gait is fitted when it is first asked for. Not thread-safe."""
 
     def __init__(self, robot: Robot, stance: Stance, scene: Scene, period_s: float) -> None:
-        _require_patterns(robot, stance)
         self._stance, self._tuned = stance, {name for name, table in robot.gaits.items() if table != GaitTable()}
         self._default: str | None = robot.walking.gait
         self._fitter = Fitter(robot, stance, scene, period_s)
@@ -63,7 +51,7 @@ class WalkPlanner:
                         raise
             name = self._default or names[-1]
         if name not in names:
-            raise Refused(Refusal.UNSUPPORTED, _no_such_gait(self._stance, name))
+            raise Refused(Refusal.UNSUPPORTED, self._stance.no_such_gait(name))
         if name not in self._gaits:
             self._gaits[name] = self._fitter.fit(name)
         return self._gaits[name]

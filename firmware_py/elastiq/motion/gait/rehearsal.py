@@ -29,7 +29,7 @@ LONGEST_BEAT = 3.0  # times its nominal length, when it waits for the body to le
 
 
 @entry(nogil_rows=256)
-def _run(
+def run_cycle(
     cycle: Cycle, effort: Rows[float], speed: Rows[float], work: Out[Table[float]], path: Out[Rows[float]]
 ) -> tuple[int, float]:
     """Fill `path` on from the joints in its first row. Returns the rows, and the largest share of any servo's limit.
@@ -70,7 +70,7 @@ class Rehearsal:
         self._cycle = stance.new_cycle(period_s)
         effort, top_speeds = servo_effort(robot)
         speed = effort / top_speeds[:, None] / SPEED_SHARE
-        self._run: Callable[[Floats], tuple[int, float]] = _run.bind(
+        self._run: Callable[[Floats], tuple[int, float]] = run_cycle.bind(
             self._cycle, effort, speed, np.zeros(len(stance.joints))
         )
 
