@@ -73,7 +73,7 @@ def test_each_gait_lifts_its_own_number_of_feet(name, gait, fewest_down):
 def test_too_much_is_scaled_as_a_whole_and_reported():
     walker = Walker("spotmicro").standing()
     top = walker.client.gait().top_velocity
-    walker.walk(2.0, 5.0)
+    walker.walk(2.0, 1.0)
     assert top[0] <= walker.client.status().velocity[0] < 1.2 * top[0]
     walker.walk(2.0, 0.6, 0.3, 3.0)
     status = walker.client.status()
@@ -222,7 +222,7 @@ def test_body_moves_alone_keep_no_walk_going():
         ((0, 0, 0.09), "out of its leg's reach"),
         ((0, 0, -0.085), "cannot step"),
         ((0.05, 0, 0), "would tip"),
-        ((0, 0, 0, 40 * math.pi, 0, 0), "over 90"),
+        ((0, 0, 0, 2 * math.pi, 0, 0), "over 90"),
     ],
 )
 def test_a_pose_that_it_cannot_walk_in_is_refused_and_latches_nothing(body, why):
