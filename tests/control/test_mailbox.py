@@ -209,3 +209,21 @@ def test_a_later_stop_does_not_undo_a_release_and_does_not_repeat_one_that_is_ov
     loop.refresh()
     loop.stop()
     assert mailbox.words[words.URGENT] == 3 * words.ONE_STOP
+
+
+def test_changes_that_cancel_in_a_weighted_sum_are_still_news():
+    mailbox, loop = remote()
+    head = mailbox.loop.report.head
+    head.stops = 2
+    mailbox.loop.publish(False)
+    loop.refresh()
+    head.taken, head.stops, head.faults = 1, 0, 1
+    mailbox.loop.publish(False)
+    assert loop.refresh() and loop.faults == 1
+
+
+def test_a_command_whose_stale_words_cancel_in_a_weighted_sum_waits():
+    mailbox = Ends()
+    mailbox.post(0, np.array([[1.0, 2.0], [2.0, 1.0]]))
+    mailbox._ring[ROW_WORDS - 2 : ROW_WORDS + 2] = np.array([2.0, 1.0, 1.0, 2.0]).view(np.int64)
+    assert mailbox.take() == []

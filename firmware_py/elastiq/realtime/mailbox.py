@@ -130,10 +130,11 @@ class _Side(Struct):
 
 @kernel()
 def _checksum(record: Table[int]) -> int:
-    """Each word has its own odd factor. Its upper half is folded in first, or two changes of sign would cancel."""
+    """Each word is stirred into those before it. In any weighted sum, the changes of a symmetric move could cancel."""
     total = _ODD
     for index in range(_LENGTH, record[_LENGTH]):
-        total += (record[index] ^ (record[index] >> 32)) * (_ODD + 2 * index)
+        total = (total ^ record[index]) * _ODD
+        total ^= total >> 32
     return total
 
 
