@@ -105,7 +105,9 @@ def test_a_damaged_library_is_rebuilt(built, damage):
     for path in built.cache.rglob("*.*o"):
         data = path.read_bytes()
         path.write_bytes({"empty": b"", "cut": data[:500], "zeroed": data[:64] + bytes(600) + data[664:]}[damage])
-    assert [built.run(), built.run()] == [("2.0", True), ("2.0", False)]
+    output, errors = built.start().communicate()
+    assert output.strip() == "2.0" and errors.count(".o is damaged") == errors.count(".so is damaged") == 1
+    assert built.run() == ("2.0", False)
 
 
 @needs_linker

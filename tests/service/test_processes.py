@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import time
@@ -12,6 +13,7 @@ from pytest import approx
 
 import elastiq as library
 from elastiq.client import RobotLocked, RobotStopped
+from elastiq.files import cache_folder
 from elastiq.realtime.machine import LONG_STALL_S
 from tests.service.processes import ELASTIQ, PATIENCE_S, Served, elastiq
 from tests.service.wire import GANTRY, Raw, eventually
@@ -43,6 +45,19 @@ def test_after_a_long_stall_nothing_starts_by_itself(tmp_path, stopped):
             robot.wait()
         service.await_ticks(20)
         assert robot.status().alarm_code == 26 and service.x_mm()[-1] == approx(stood_at, abs=COUNT_MM)
+
+
+def test_the_log_tells_of_a_damaged_kernel_and_of_compiling_it_again(tmp_path, monkeypatch):
+    with Served(tmp_path):  # fills the cache
+        copy = shutil.copytree(cache_folder().resolve(), tmp_path / "cache", copy_function=os.symlink)
+    for path in copy.glob("kernels/elastiq.realtime.guard-*o"):
+        path.unlink()
+        path.touch()
+    monkeypatch.setenv("ELASTIQ_CACHE_DIR", str(copy))
+    with Served(tmp_path) as service:
+        service.process.terminate()
+        log = service.process.stderr.read()
+    assert log.count(".o is damaged") == log.count("Compiling elastiq.realtime.guard") == log.count("Compiling") == 1
 
 
 def test_if_the_planner_dies_the_loop_brakes_and_leaves_the_servos_holding(tmp_path):

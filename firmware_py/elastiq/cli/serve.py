@@ -58,6 +58,7 @@ def run(arguments: list[str]) -> None:
 
     robot = load_robot(options.robot)
 
+    from elastiq.service.logs import logging_at_start
     from elastiq.service.run import Service, serve
     from elastiq.transports.links import Links
     from elastiq.transports.tcp import parse_endpoint
@@ -69,15 +70,16 @@ def run(arguments: list[str]) -> None:
     links = partial(
         Links, serial=serial, socket_path=socket, baud=options.baud, serial_may_be_absent=other_link, tcp=tcp
     )
-    service = Service(
-        robot,
-        simulate=options.simulate,
-        open_links=links,
-        state=options.state,
-        trace=options.trace,
-        physics=options.physics,
-        slope_deg=options.slope,
-    )
+    with logging_at_start():
+        service = Service(
+            robot,
+            simulate=options.simulate,
+            open_links=links,
+            state=options.state,
+            trace=options.trace,
+            physics=options.physics,
+            slope_deg=options.slope,
+        )
     gc.freeze()
     gc.enable()
 

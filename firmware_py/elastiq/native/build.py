@@ -12,7 +12,7 @@ from pathlib import Path
 
 from elastiq.errors import ElastiqError
 from elastiq.native.identity import library_key
-from elastiq.native.library import Symbols, path_of, read_sealed, write_sealed
+from elastiq.native.library import Symbols, path_of, read_sealed, warn_if_damaged, write_sealed
 
 # Numba need not optimise each kernel, since the whole library is optimised once. That halves the time.
 _CHILD_SETTINGS = {"NUMBA_OPT": "0", "NUMBA_LOOP_VECTORIZE": "0", "NUMBA_DISABLE_JIT": "0", "OPENBLAS_NUM_THREADS": "1"}
@@ -24,6 +24,7 @@ def machine_code(folder: Path, module: str) -> bytes:
     """A module's object file: the one in `folder`, or a new one, which is left there."""
     path = path_of(folder, module, ".o")
     if (code := read_sealed(path)) is None:
+        warn_if_damaged(path)
         _tell(f"Compiling {module}" + ("." if next(_compiled_so_far) else " for this machine. This is done once."))
         code = _compile(module)
         with contextlib.suppress(ElastiqError):  # a full disk only costs time
@@ -37,6 +38,7 @@ def link(code: bytes, path: Path) -> str | None:
         return None
     if not (linker := shutil.which("ld")):
         return "there is no linker. Install one, with `sudo apt install binutils`"
+    warn_if_damaged(path)
     try:
         with tempfile.TemporaryDirectory(prefix="elastiq-") as name:
             draft, linked = Path(name) / "kernels.o", Path(name) / "kernels.so"

@@ -57,6 +57,12 @@ def write_sealed(path: Path, contents: bytes) -> None:
     write_atomically(path, contents + digest(path.name.encode(), contents))  # loaders ignore what follows the end
 
 
+def warn_if_damaged(path: Path) -> None:
+    """Of a file that is about to be made. Damage may be the first sign of a failing card."""
+    if os.access(path, os.R_OK) and read_sealed(path) is None:
+        logging.getLogger("elastiq").warning(f"{path} is damaged, so it is made again.")
+
+
 @functools.cache
 def warn_of_unwritable(cache: Path) -> None:
     """Once in a process."""

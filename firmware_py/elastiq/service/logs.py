@@ -9,6 +9,18 @@ from collections.abc import Callable, Iterator
 
 
 @contextlib.contextmanager
+def logging_at_start() -> Iterator[None]:
+    """Straight to the journal, which would otherwise be silent for as long as kernels compile."""
+    logger, handler = logging.getLogger("elastiq"), logging.StreamHandler()
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+
+
+@contextlib.contextmanager
 def logging_off_the_links() -> Iterator[None]:
     records: queue.SimpleQueue[logging.LogRecord] = queue.SimpleQueue()
     handler = logging.handlers.QueueHandler(records)

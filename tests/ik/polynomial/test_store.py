@@ -97,7 +97,7 @@ def test_a_later_format_and_mismatched_arrays_are_refused(saved, monkeypatch):
         PolynomialModel.load(saved, LEG)
 
 
-def test_the_cache_builds_once_heals_and_may_be_unwritable(tmp_path, monkeypatch):
+def test_the_cache_builds_once_heals_and_may_be_unwritable(tmp_path, monkeypatch, caplog):
     builds = []
 
     def get(key):
@@ -111,6 +111,7 @@ def test_the_cache_builds_once_heals_and_may_be_unwritable(tmp_path, monkeypatch
     monkeypatch.setattr(store, "cache_folder", lambda: entry)
     assert get("three") == [0, 1, 2]
     assert builds == ["one", "one", "two", "three"]
+    assert caplog.text.count("is damaged") == caplog.text.count(f"{entry} is damaged") == 1
 
 
 def test_cached_models_are_kept_apart_by_their_limits(tmp_path, monkeypatch):

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from elastiq.digests import digest
 from elastiq.errors import InputError
 from elastiq.files import cache_folder, read_bytes, write_atomically
-from elastiq.native.library import read_sealed, warn_of_unwritable, write_sealed
+from elastiq.native.library import read_sealed, warn_if_damaged, warn_of_unwritable, write_sealed
 from elastiq.native.once import IMPORTING
 
 Arrays = Mapping[str, NDArray[Any]]
@@ -97,6 +97,7 @@ def cached(key: str, build: Callable[[], Arrays]) -> Arrays:
     if data := read_sealed(path):
         with contextlib.suppress(InputError):
             return _read(path, data, 0, key)
+    warn_if_damaged(path)
     arrays = build()
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
