@@ -127,3 +127,21 @@ def test_joints_beside_a_near_target_are_not_lost():
     controller.stream(at(3))
     assert controller._aim.joints == {3: 0.1}
     assert comes_to_rest(bench) == 3 and at_mm(bench, 3) == pytest.approx(np.degrees(0.1), abs=0.001)
+
+
+@pytest.mark.parametrize(("percent", "top_mm_s"), [(10, 20), (50, 100), (200, 200)])
+def test_the_override_slows_a_stream_at_once_and_lifts_no_limit(percent, top_mm_s):
+    bench, controller = idle()
+    for tick in range(22):
+        if tick == 8:
+            controller.set_override(percent)
+        controller.stream(at(99))
+        bench.tick()
+    speeds = np.diff(bench.path[:, 0]) / controller.period_s
+    assert speeds[-6:].max() == pytest.approx(top_mm_s)
+    assert np.abs(np.diff(speeds)).max() <= 2000.001 * controller.period_s
+
+
+def test_a_target_in_the_wrong_unit_is_not_blamed_on_a_feed():
+    with refused(Refusal.TARGET, "far out of reach; check its units"):
+        idle()[1].stream(at(280_000))

@@ -5,8 +5,8 @@ import pytest
 
 from elastiq.client.client import Client
 from elastiq.client.errors import TargetRefused
-from elastiq.motion.moves import Refused, Target
-from tests.service.rig import desk_tips, line
+from elastiq.motion.moves import PoseMove, Refused, Target
+from tests.service.rig import Rig, desk_tips, line
 from tests.service.test_angles import Arm
 from tests.service.test_moves import POST, within_limits
 from tests.service.wire import serving
@@ -104,3 +104,18 @@ def test_a_tool_that_slides_can_still_swing_through_the_vertical():
         arm.host.do(f"G102.1 {words}")
         arm.bench.tick(2)
     assert arm.slope == pytest.approx(190, abs=0.01) and arm.tool()[0] == pytest.approx([30, 0, 480], abs=0.01)
+
+
+def test_two_legs_that_block_each_other_hold_up_no_other():
+    rig = Rig("hexapod").enabled(PoseMove("stand", 0.0))
+    crossing = [Target(0, (0.13, 0.2, -0.1)), Target(2, (0.14, 0.2, -0.1))]
+    x, y, z = rig.controller.planned(5)[:3]
+    for lift_m in 0.0, 0.03, 0.01:
+        for _ in range(40):
+            rig.controller.stream([*crossing, Target(5, (x, y, z + lift_m))], slide=True)
+            rig.tick()
+        tips = [limb.chain.forward(rig.joints[-1, limb.columns])[:3, 3] for limb in rig.robot.limbs]
+        assert tips[5] == pytest.approx([x, y, z + lift_m], abs=5e-4)
+        assert np.linalg.norm(tips[0] - tips[2]) > 0.03
+    assert not any(map(rig.controller.planner.scene.contact_at, rig.joints))
+    within_limits(rig)

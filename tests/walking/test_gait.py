@@ -70,6 +70,19 @@ def test_each_gait_lifts_its_own_number_of_feet(name, gait, fewest_down):
     assert (heights(walker).max(axis=0) > 0.012).all()
 
 
+def test_the_override_does_not_slow_a_walk_even_after_a_stream():
+    walks = []
+    for percent in 100, 10:
+        walker = Walker("hexapod").standing()
+        walker.client.stream_joints({"front_left_coxa": 0.0})
+        walker.settle()
+        walker.client.set_override(percent)
+        walker.forget()
+        walker.walk(1.0, 0.05)
+        walks.append(walker.joints)
+    assert np.ptp(walks[0], axis=0).max() > 0.1 and walks[1] == pytest.approx(walks[0])
+
+
 def test_too_much_is_scaled_as_a_whole_and_reported():
     walker = Walker("spotmicro").standing()
     top = walker.client.gait().top_velocity

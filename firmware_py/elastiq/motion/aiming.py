@@ -9,6 +9,7 @@ from elastiq.arrays import Floats
 from elastiq.kinematics.vectors import copy
 from elastiq.motion.facing import filled
 from elastiq.motion.moves import Angles, JointMove, Line, Refusal, Refused, Target
+from elastiq.motion.pace import TooSlow
 from elastiq.motion.planner import Plan, Planner, Waypoint
 from elastiq.motion.sliding import Slider
 from elastiq.motion.stream import AT_ONCE
@@ -75,7 +76,10 @@ class Aimer:
                 start, targets, asked, bool(earlier and earlier.falls_short)
             )
         elif targets:
-            plan = self._planner.plan_quickly(Line(targets, self.step_m), start)
+            try:
+                plan = self._planner.plan_quickly(Line(targets, self.step_m), start)
+            except TooSlow:  # a stream has no feed to blame
+                raise Refused(Refusal.TARGET, "the target is far out of reach; check its units") from None
         goals = plan.path[: self._thin(plan.path, AT_ONCE if sets_joints else 0.0)]
         return Aim(targets, joints, goals, plan.end, falls_short)
 

@@ -3,11 +3,11 @@
 import bisect
 import functools
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 import numpy as np
 
-from elastiq.arrays import Floats
+from elastiq.arrays import Floats, Ints
 from elastiq.ik.solver import Solver
 from elastiq.motion import curves
 from elastiq.motion.curves import Pose
@@ -45,7 +45,7 @@ class Slider:
             columns = self._planner.walkers[target.limb].columns
             for row, (joints, time) in enumerate(self._steps(target, target.limb not in asked, start)):
                 path[row:, columns], path[row, -1], rows = joints, max(path[row, -1], time), max(rows, row + 1)
-        path = self._clear_part(path[:rows], start.point)
+        path = self._clear_part(path[:rows], start.point, [target.limb for target in targets])
         return Plan(path, self._planner.waypoint(path[-1, :-1].copy()))
 
     def _steps(self, target: Target, keeps_angles: bool, start: Waypoint) -> Iterator[tuple[Floats, float]]:
@@ -88,16 +88,36 @@ class Slider:
             for target in targets
         )
 
-    def _clear_part(self, path: Floats, start: Floats) -> Floats:
-        """A limb's solver does not know the rest of the robot, so the path ends before whatever else it would touch."""
+    def _clear_part(self, path: Floats, start: Floats, limbs: Sequence[int]) -> Floats:
+        """A limb's solver does not know the rest of the robot, so each limb ends before whatever else it would touch.
 
-        def is_blocked(rows: int) -> bool:
-            return self._planner.scene.contact(start, path[:rows]) is not None
-
-        if not is_blocked(len(path)):
+        They go together as far as they can. Then each in turn goes on, so that one which is blocked holds up no other.
+        """
+        whole = np.vstack([np.append(start, 0.0), path])
+        rows = together = self._clear_rows(start, len(path), lambda count: path[:count])
+        if together == len(path):
             return path
-        rows = bisect.bisect_left(range(1, len(path)), True, key=is_blocked)
-        return path[:rows] if rows else np.append(start, 0.0)[None]
+        clear = whole.copy()
+        clear[together:, :-1] = whole[together, :-1]
+
+        def going_on(columns: Ints, count: int) -> Floats:
+            trial = clear.copy()
+            trial[:, columns] = whole[np.arange(len(whole)).clip(max=together + count)][:, columns]
+            return trial
+
+        for limb in limbs if len(limbs) > 1 else ():
+            trial = functools.partial(going_on, self._planner.walkers[limb].columns)
+            more = self._clear_rows(start, len(path) - together, trial)
+            clear, rows = trial(more), max(rows, together + more)
+        return clear[1 : rows + 1] if rows else clear[:1]
+
+    def _clear_rows(self, start: Floats, most: int, path_of: Callable[[int], Floats]) -> int:
+        """The largest count, up to `most`, whose path touches nothing."""
+
+        def is_blocked(count: int) -> bool:
+            return self._planner.scene.contact(start, path_of(count)) is not None
+
+        return bisect.bisect_left(range(1, most), True, key=is_blocked) if is_blocked(most) else most
 
 
 def warm_up(robot: Robot, planner: Planner) -> None:

@@ -39,6 +39,7 @@ class Chase(Struct):
     speed: Rows[float]  # and to shares of its top speed
     limits: Rows[float]  # weights on the joints, then the most that their sum may be
     goal_is_near: bool  # so near that it holds the speed down
+    obeys_override: bool  # a stream does; a walk must keep its time
 
 
 @kernel()
@@ -76,7 +77,8 @@ def _follow(chase: Chase, goals: Rows[float]) -> None:
         chase.goal_is_near = True
         for joint in range(len(chase.pace)):
             chase.pace[joint] = 0.0
-    chase.goal_count, chase.next_goal, chase.following = min(len(goals), len(chase.goals)), 0, True
+    chase.goal_count, chase.next_goal = min(len(goals), len(chase.goals)), 0
+    chase.following, chase.obeys_override = True, True
     for row in range(chase.goal_count):
         copy(goals[row], chase.goals[row], len(chase.goal))
 
@@ -101,7 +103,8 @@ def _propose(chase: Chase) -> bool:
     to_stop = 1.0 if whole == 0 else 1.0 / (whole + 1) + whole / (2.0 * distance)
     for joint in range(len(last)):
         proposed[joint] = chase.pace[joint] + proposed[joint] * to_stop
-    too_fast = max(largest(chase.speed, proposed), 1.0)
+    share = min(chase.queue.override, 1.0) if chase.obeys_override else 1.0
+    too_fast = max(largest(chase.speed, proposed) / share, 1.0)
     chase.goal_is_near = too_fast == 1.0
     for joint in range(len(last)):
         proposed[joint] = proposed[joint] / too_fast - last[joint]
@@ -169,4 +172,4 @@ class Stream:
     def abandon(self) -> None:
         """Forget the goals and the speed, when the outputs have already stopped."""
         self.brake()
-        self._step[:] = 0.0
+        self._step[:], self.chase.obeys_override = 0.0, False
