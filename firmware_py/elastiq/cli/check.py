@@ -55,7 +55,7 @@ def command(
         raise outcome.bad_line
     minutes, seconds = divmod(round(outcome.duration_s), 60)
     in_minutes = f" ({minutes} min {seconds} s)" if minutes else ""
-    what = f"{outcome.keys} keys" if outcome.keys else f"{outcome.lines} lines of code"
-    print(f"{job}: {what} run in {outcome.duration_s:.2f} s{in_minutes}")
+    count, what = (outcome.keys, "key{}") if outcome.keys else (outcome.lines, "line{} of code")
+    print(f"{job}: {count} {what.format('s' * (count != 1))} run{'s' * (count == 1)} in {outcome.duration_s:.2f} s{in_minutes}")
     if outcome.loads is not None:
         print(outcome.loads.report(), end="")
