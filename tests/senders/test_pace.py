@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pytest
 
-from elastiq.control import controller
+from elastiq.control import mover
 from tests.senders.judging import near
 from tests.service.wire import GANTRY, Bench
 from tests.support import sized
@@ -54,7 +54,7 @@ def test_16_moves_or_a_second_run_on_and_no_speed_is_lost(robot, job, percent, m
     assert acked_s[0] < last_ok_s
     assert bench.now - last_ok_s < 1.4 or moves_left <= 16
 
-    monkeypatch.setattr(controller, "MOVES_AHEAD", math.inf)
+    monkeypatch.setattr(mover, "MOVES_AHEAD", math.inf)
     unlimited, acked_s = send(robot, job, percent)
     unlimited.settle()
     assert acked_s[-1] < last_ok_s
