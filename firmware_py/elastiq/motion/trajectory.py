@@ -1,6 +1,7 @@
 """The robot's one trajectory: paths go in at the back, and a point comes out on each tick."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -69,7 +70,9 @@ class Trajectory:
             clocked_steps=self._clocked_steps,
             catch_up=(1.0 - CLOCKED_SHARE) / (self.top_speeds.max() / period_s + 3.0),
         )
-        self._advance_one, self._enqueue = advance.bind(self._queue, out), enqueue.bind(self._queue)
+        self._enqueue = enqueue.bind(self._queue)
+        # Runs one tick. It gives 0 once the robot stands still, at the end of the queue or braked.
+        self.advance: Callable[[], int] = advance.bind(self._queue, out)
 
     @property
     def queue(self) -> Queue:
@@ -84,10 +87,6 @@ class Trajectory:
     def append(self, path: Floats) -> None:
         """Queue a planned path. There is room for it while fewer than QUEUE_SEGMENTS are queued."""
         self._enqueue(path)
-
-    def advance(self) -> bool:
-        """Run one tick. False once the robot stands still, at the end of the queue or braked."""
-        return self._advance_one() == 1
 
     def advance_many(self, ticks: int) -> Floats:
         """Run up to `ticks` ticks at once, and return a point for each on which the robot moved."""

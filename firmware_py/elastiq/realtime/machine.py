@@ -249,7 +249,7 @@ class Machine:
         elif self.state not in _ON_THE_QUEUE:
             self._enable_next()
             return
-        self.moving, self._unsent = self.trajectory.advance(), True
+        self.moving, self._unsent = self.trajectory.advance() > 0, True
         if not self.moving:
             self._finish_if_done()
 

@@ -130,11 +130,14 @@ class _Side(Struct):
 
 @kernel()
 def _checksum(record: Table[int]) -> int:
-    """Each word is stirred into those before it. In any weighted sum, the changes of a symmetric move could cancel."""
-    total = _ODD
+    """A sum of each word's hash with its place. In a weighted sum, the changes of a symmetric move could cancel."""
+    total, place = _ODD, record[_LENGTH]
     for index in range(_LENGTH, record[_LENGTH]):
-        total = (total ^ record[index]) * _ODD
-        total ^= total >> 32
+        place += _ODD
+        word = record[index] + place
+        word = (word ^ (word >> 31)) * _ODD
+        word = (word ^ (word >> 29)) * _ODD
+        total += word ^ (word >> 32)
     return total
 
 
@@ -195,7 +198,10 @@ def _publish(side: _Side, queue: Queue, chase: Chase, point: Table[float], movin
         copy(points[0], points[1], len(point))
     copy(point, points[0], len(point))
     copy(chase.goal if chase.following else queue.raw, points[2], len(point))
-    if snapshot.checksum != _checksum(side.snapshot_words):
+    is_news = False
+    for index in range(snapshot.length):
+        is_news |= side.snapshot_words[index] != side.board[index]
+    if is_news:
         snapshot.version += 1
         _write(side.snapshot_words, side.board, 0)
         side.words[PUBLISHED] = snapshot.version
