@@ -1,7 +1,7 @@
 import pytest
 
 from elastiq.control.jobs import Alarm, Jobs
-from elastiq.motion.moves import Refusal
+from elastiq.motion.moves import Refusal, Refused
 from elastiq.realtime.states import Cause
 from tests.control.bench import refused
 
@@ -139,3 +139,13 @@ def test_the_robot_is_in_use_while_its_driver_or_a_departed_host_has_lines_to_ru
     assert jobs.is_in_use(0.3)
     other.answered = driver.received = 1
     assert jobs.is_in_use(0.3)
+
+
+def test_a_command_of_the_driver_that_has_yet_to_be_looked_at_only_delays_another():
+    jobs, driver, other = two(received=3, answered=2, begun=2)
+    assert jobs.take_turn(other, False, 9.0) is False
+    with pytest.raises(Refused):
+        jobs.take_turn(other, True, 9.0)
+    driver.begun = 3
+    with pytest.raises(Refused):
+        jobs.take_turn(other, False, 9.0)

@@ -8,7 +8,7 @@ from pytest import approx
 
 from elastiq.gcode.host import MAX_OUTPUT_BYTES, MAX_WAITING_BYTES
 from elastiq.realtime.states import State
-from tests.service.wire import enabled_host, idle_bench
+from tests.service.wire import Bench, enabled_host, idle_bench
 
 bench = pytest.fixture(idle_bench, name="bench")
 host = pytest.fixture(enabled_host, name="host")
@@ -241,3 +241,25 @@ def test_a_job_that_ends_with_m18_is_not_parking_until_its_moves_are_done(bench,
     bench.settle()
     assert host.read() == ["ok", "ok"] and bench.controller.loop.state is State.OFF
     assert bench.path[:, 0].max() == approx(50)
+
+
+@pytest.mark.parametrize(
+    ("lines", "answer"), [("$START\n", "ok"), ("$G\n$#\nM114\n", "ok"), ("$G\nG4 P1\n", "error:8")]
+)
+def test_a_driver_that_only_asks_questions_turns_nobody_away(lines, answer):
+    bench = Bench()
+    other, driver = bench.connect(), bench.connect()
+    driver.do("M17", "M400")
+    driver.write(lines)
+    assert other.acks("G0 X5") == [answer]
+
+
+def test_nor_does_a_question_that_comes_while_another_host_waits_for_its_turn():
+    bench = Bench()
+    other, driver = bench.connect(), bench.connect()
+    driver.do("M17", "M400")
+    other.write("G0 X5\n")
+    bench.work()
+    assert other.session.host.job.waiting
+    driver.write("$START\n")
+    assert other.acks() == ["ok"]

@@ -25,6 +25,7 @@ class Job:
 
     received: int = 0
     answered: int = 0
+    begun: float = math.inf  # counted by a host whose commands may be mere questions
     stopped_before: int = 0
     jogs_cancelled_before: int = 0
     held_before: int = 0  # by a hold that only cancelled a jog
@@ -124,6 +125,8 @@ class Jobs:
         driver = self.driver
         if driver is not None and driver is not job:
             if self.other_drives(job, moving):
+                if not moving and driver.begun <= driver.answered:  # its next command may only ask something
+                    return False
                 raise Refused(Refusal.BUSY, "another link is driving the robot; wait for it, or stop it")
             if driver.absent and driver.waiting:
                 return False

@@ -177,6 +177,7 @@ class Host:
 
     def _answer(self, line: bytes) -> Steps:
         number, kind, before, numbers = None, Kind.PROGRAM, b"", self._numbers
+        self.job.begun = self.job.answered + 1
         try:
             if line == _STALE_FRAME:  # its host can send it again
                 raise Damaged("checksum mismatch")
