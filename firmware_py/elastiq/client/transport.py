@@ -5,6 +5,8 @@ import os
 import re
 import select
 import socket
+import time
+from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Protocol
 from urllib.parse import urlsplit
@@ -13,6 +15,8 @@ from elastiq.client.errors import LinkLost
 
 DEFAULT_ADDRESS = "/run/elastiq/elastiq.sock"
 READ_TIMEOUT_S = 0.05
+POLL_S = 300e-6
+LOSS_A_READ_S, MAX_RESTS = 5e-6, 2000  # what polling may cost on a busy machine, and for how many reads it may pause
 
 
 class Transport(Protocol):
@@ -77,20 +81,64 @@ def _open_socket(path: str, timeout_s: float) -> Transport:
     return _Socket(connection)
 
 
-def _unwritten(fd: int, data: bytes) -> bytes:
-    """What is left after one write. A write with a timeout would first make a call to ask whether there is room."""
-    try:
-        return data[os.write(fd, data) :]
-    except BlockingIOError:
+class _Direct(ABC):
+    """A socket or a port. On POSIX its descriptor never blocks, and is tried before the library's own calls.
+
+    To sleep and be woken costs about as much as a whole line. So while answers come within POLL_S, as those of a
+    service on this machine do, it polls for the next. On a busy machine a poll can lose the CPU for a whole time slice,
+    and then the next reads go without, until that loss is spread thin.
+    """
+
+    _is_prompt, _rests = False, 0
+
+    @abstractmethod
+    def _fileno(self) -> int: ...
+
+    @abstractmethod
+    def _read_asleep(self) -> bytes: ...
+
+    @abstractmethod
+    def _write_all(self, data: bytes) -> None: ...
+
+    def read(self) -> bytes:
+        late_at = time.perf_counter() + POLL_S
+        if self._rests:
+            self._rests -= 1
+        elif self._is_prompt and os.name == "posix":
+            if data := self._poll(late_at):
+                return data
+            self._rests = min(int((time.perf_counter() - late_at) / LOSS_A_READ_S), MAX_RESTS)
+        data = self._read_asleep()
+        self._is_prompt = time.perf_counter() < late_at
         return data
 
+    def _poll(self, until: float) -> bytes:
+        fd = self._fileno()
+        while time.perf_counter() < until:
+            with contextlib.suppress(OSError):  # nothing yet, or a loss that `_read_asleep` will meet too
+                if data := os.read(fd, 65536):
+                    return data
+            os.sched_yield()  # to the service, or to the kernel's thread that carries a pty's bytes
+        return b""
 
-class _Socket:
+    def write(self, data: bytes) -> None:
+        try:
+            written = os.write(self._fileno(), data) if os.name == "posix" else 0
+        except BlockingIOError:
+            written = 0
+        if written < len(data):
+            self._write_all(data[written:])
+
+
+class _Socket(_Direct):
     def __init__(self, connection: socket.socket, if_closed_at_once: str = "") -> None:
         self._socket, self._if_closed = connection, if_closed_at_once
         connection.settimeout(READ_TIMEOUT_S)  # the service always reads, so only a dead one holds up a write
 
-    def read(self) -> bytes:
+    def _fileno(self) -> int:
+        return self._socket.fileno()
+
+    def _read_asleep(self) -> bytes:
         try:
             data = self._socket.recv(65536)
         except TimeoutError:
@@ -102,9 +150,8 @@ class _Socket:
         self._if_closed = ""
         return data
 
-    def write(self, data: bytes) -> None:
-        if data := _unwritten(self._socket.fileno(), data) if os.name == "posix" else data:
-            self._socket.sendall(data)
+    def _write_all(self, data: bytes) -> None:
+        self._socket.sendall(data)
 
     def interrupt(self) -> None:
         with contextlib.suppress(OSError):
@@ -114,13 +161,16 @@ class _Socket:
         self._socket.close()
 
 
-class _Serial:
+class _Serial(_Direct):
     def __init__(self, port: str, baud: int, timeout_s: float) -> None:
         import serial
 
         self._port = serial.Serial(port, baud, timeout=READ_TIMEOUT_S, write_timeout=timeout_s, exclusive=True)
 
-    def read(self) -> bytes:
+    def _fileno(self) -> int:
+        return self._port.fileno()
+
+    def _read_asleep(self) -> bytes:
         if os.name != "posix":
             data = self._port.read(1)
             return data + self._port.read(self._port.in_waiting) if data else data
@@ -135,9 +185,8 @@ class _Serial:
             raise OSError("the port has been unplugged, or another program is reading it")
         return data
 
-    def write(self, data: bytes) -> None:
-        if data := _unwritten(self._port.fileno(), data) if os.name == "posix" else data:
-            self._port.write(data)
+    def _write_all(self, data: bytes) -> None:
+        self._port.write(data)
 
     def interrupt(self) -> None:
         if self._port.is_open:
