@@ -56,6 +56,7 @@ def command(
     minutes, seconds = divmod(round(outcome.duration_s), 60)
     in_minutes = f" ({minutes} min {seconds} s)" if minutes else ""
     count, what = (outcome.keys, "key{}") if outcome.keys else (outcome.lines, "line{} of code")
-    print(f"{job}: {count} {what.format('s' * (count != 1))} run{'s' * (count == 1)} in {outcome.duration_s:.2f} s{in_minutes}")
+    what_runs = f"{what.format('')} runs" if count == 1 else f"{what.format('s')} run"
+    print(f"{job}: {count} {what_runs} in {outcome.duration_s:.2f} s{in_minutes}")
     if outcome.loads is not None:
         print(outcome.loads.report(), end="")
