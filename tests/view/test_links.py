@@ -100,10 +100,8 @@ def test_a_real_robot_on_a_serial_link_asks_first_and_the_address_needs_its_secr
         user.catch_up()
         assert not robot.status().enabled
         enable(user)
-        user.choose("Joints")
-        user.type("wrist (°)", 75)
-        wait_until(lambda: degrees(robot, "wrist") == pytest.approx(75, abs=0.01))
-        user.state_is("Ready")
+        robot.move_joints({"wrist": 1.3})
+        robot.wait()
         user.press("Release here")
         user.sees("Support it first")
         assert robot.status().enabled

@@ -221,10 +221,8 @@ def test_a_job_shows_its_line_its_time_and_why_it_is_held_or_has_ended(visit, ar
 def test_esc_during_park_is_told_in_plain_words(visit, arm):
     user = visit(arm)
     user.enable()
-    user.choose("Joints")
-    user.type("wrist (°)", 57.3)
-    wait_until(lambda: degrees(user.robot, "wrist") == approx(57.3, abs=0.01))
-    user.state_is("Ready")
+    user.robot.move_joints({"wrist": 1.0})
+    user.robot.wait()
     user.robot.set_override(10)
     user.press("Park and release")
     wait_until(lambda: degrees(user.robot, "wrist") > 57.4)
