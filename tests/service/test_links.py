@@ -300,11 +300,13 @@ def test_lines_that_the_last_client_left_unread_run_but_are_not_answered_to_the_
     assert replies.count("ok") == answers + 1 and " G20 " in replies[-3] and "$10=3" not in replies
 
 
-def test_a_client_that_follows_one_with_nothing_unread_has_every_line_answered():
+@pytest.mark.parametrize("unread", [b"", b"$BYE\n", b"$$\n$BYE\n"])
+def test_a_client_has_every_line_answered_if_the_last_left_nothing_unread_or_said_goodbye(unread):
     with contextlib.closing(Links(Bench().controller, "pty")) as links:
         with Raw(links.serial_path) as host:
             host.write(b"$$\n")
             links.serve(0.0)
+            host.write(unread)
         with Raw(links.serial_path) as host:
             host.write(b"G20\nG21\nM115\n")
             eventually(lambda: not links.serve(0.0) and not links.hosts.has_work)

@@ -7,12 +7,14 @@ import termios
 import tty
 from pathlib import Path
 
+from elastiq.gcode.framing import GOODBYE
 from elastiq.gcode.session import Session
 from elastiq.transports.link import GREETING_DELAY_S, Link
 from elastiq.transports.open_watch import News, OpenWatch
 
 _MORE_THAN_A_TERMINAL_HOLDS = 2**18
 _MAX_VISITS = 16
+_LAST_WORD = GOODBYE + b"\n"
 _FULL_READ_BYTES = 2048  # a terminal hands over up to 4 kB at a time
 
 
@@ -29,6 +31,7 @@ class Pty(Link):
         self._watch = OpenWatch(self.path)
         self._news_is_late = False  # of a write whose bytes have been read already
         self._more_waits = False  # behind the last read
+        self._said_goodbye = False  # in the last bytes that were read
 
     def readers(self) -> list[int]:
         return [self._master, *self._watch.descriptors]
@@ -42,14 +45,15 @@ class Pty(Link):
         self._news_is_late = (self._news_is_late or bool(data)) and not news.written_since
         self._more_waits = len(data) >= _FULL_READ_BYTES
         if data:
+            self._said_goodbye = data.endswith(_LAST_WORD)
             self.session.receive(data)
         return len(data)
 
     def _see_out(self, data: bytes, news: News) -> tuple[bytes, News]:
         """End the old client's session, and return the new one's bytes.
 
-        Bytes do not say whose they are. If both have written, only the last line is surely the new client's. The others
-        run unanswered, since a missing `ok` only makes a sender wait, but a spare one makes it go on.
+        Bytes do not say whose they are. If both have written, and no goodbye parts them, only the last line is surely
+        the new client's. The others run unanswered: a missing `ok` makes a sender wait, but a spare one makes it go on.
         """
         termios.tcflush(self._slave, termios.TCIFLUSH)
         for _ in range(_MAX_VISITS):  # another client may come, write and go while the last one's bytes are read
@@ -58,13 +62,14 @@ class Pty(Link):
             if not self._has_news():
                 break
             news = self._watch.news(news)
-        new = data if news.written_since else b""
-        if new and (self._more_waits or (news.written_before and not self._news_is_late)):
+        _, goodbye, new = data.rpartition(_LAST_WORD) if news.written_since else (b"", b"", b"")
+        left_unread = self._more_waits or (news.written_before and not self._news_is_late)
+        if new and left_unread and not (goodbye or self._said_goodbye):
             new = new.splitlines(keepends=True)[-1]
         if old := data.removesuffix(new):
             self.session.receive(old)
         self.session.hang_up()
-        self.timer, self._news_is_late = math.inf, False
+        self.timer, self._news_is_late, self._said_goodbye = math.inf, False, False
         if not self._watch.clients:
             tty.setraw(self._slave, termios.TCSANOW)
         return new, news
