@@ -40,6 +40,7 @@ EQUIVALENT = {
     "controller: if True: self.spins.mind(self.clock())": "it has nothing to mind",
     "machine: if True: stops = urgent": "the word says what it said before",
     "machine: if True: walking = self._walking": "at rest, the robot is put where it is",
+    "machine: if True: self._release_due,": "it describes the same state again",
     "machine: if True: self._turn()": "it has nothing to turn",
     "machine: if True: self._switch()": "it has nothing to switch",
     "controller: if True: self.inputs.poll(now)": "it has nothing to read",

@@ -115,6 +115,13 @@ def test_a_stop_while_enabling_releases():
     assert snapshot.state is State.OFF and snapshot.at_rest and not snapshot.enabled
 
 
+def test_with_no_boards_the_end_of_a_release_is_published_too():
+    bench, controller = idle()
+    controller.release()
+    assert not bench.machine.run_ahead(0).size and not published(bench).head.at_rest
+    assert alone(bench, 1).at_rest
+
+
 def test_a_release_reaches_the_boards_at_once_unless_one_does_not_answer():
     bench, _ = off()
     rig = Rig(bench.controller.robot, planner=bench.controller.planner).enabled()
