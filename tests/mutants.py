@@ -41,6 +41,7 @@ EQUIVALENT = {
     "machine: if True: stops = urgent": "the word says what it said before",
     "machine: if True: walking = self._walking": "at rest, the robot is put where it is",
     "machine: if True: self._release_due,": "it describes the same state again",
+    "machine: self._first_row if False": "that is the same row",
     "machine: if True: self._turn()": "it has nothing to turn",
     "machine: if True: self._switch()": "it has nothing to switch",
     "controller: if True: self.inputs.poll(now)": "it has nothing to read",

@@ -201,7 +201,7 @@ def test_what_the_state_does_not_allow_is_refused():
     with refused(Refusal.BUSY, "in the state Jog"):
         controller.submit(to(1))
     _, controller = idle()
-    controller.loop._rows_posted = 10**6
+    controller.loop.segments_posted = 10**6
     with refused(Refusal.BUSY, "full"):
         controller.submit(to(1))
 

@@ -43,6 +43,8 @@ def test_only_a_target_that_is_far_from_the_last_is_planned(x_mm, plans):
     with planning(controller) as aim:
         controller.stream(at(x_mm))
     assert aim.call_count == plans and controller.planned(0)[0] == x_mm / 1000
+    bench.tick()
+    assert controller._aim.targets == tuple(at(x_mm)) and controller.loop.report.goal[0] > 0.0019
     for _ in range(25):
         bench.tick()
         controller.stream(at(x_mm))
@@ -124,8 +126,9 @@ def test_joints_beside_a_near_target_are_not_lost():
     controller.stream(at(2), {3: 0.1})
     assert controller.planned_joints()[3] == 0.1
     bench.tick()
-    controller.stream(at(3))
-    assert controller._aim.joints == {3: 0.1}
+    with planning(controller) as aim:
+        controller.stream(at(3))
+    assert aim.called and controller._aim.joints == {3: 0.1}
     assert comes_to_rest(bench) == 3 and at_mm(bench, 3) == pytest.approx(np.degrees(0.1), abs=0.001)
 
 

@@ -189,12 +189,12 @@ class Mover(Supervisor):
         if (
             earlier is not None
             and loop.state is _STREAMING
-            and not (joints or earlier.joints or earlier.falls_short or self.legs.on_stream or self.loose.servos)
-            and not (self.alarm or loop.held or loop.has_backlog)
-            and (end := self._next_goal.find(earlier.end, earlier.targets, targets))
+            and not (joints or self.legs.on_stream or self.loose.servos or self.alarm or loop.held or loop.has_backlog)
+            and (end := self._next_goal.find(earlier.end, targets))
         ):
-            loop.post(_STREAM, goals := self._next_goal.path)
-            self._aim, self._end = Aim(tuple(targets), joints, goals, end), end
+            loop.post(_STREAM, self._next_goal.path)
+            earlier.targets = tuple(targets)
+            earlier.end = self._end = end
             return
         self.require_no_alarm()
         if earlier is not None and loop.report.goal.tobytes() == earlier.end.point.tobytes():
@@ -207,6 +207,7 @@ class Mover(Supervisor):
         self.loose.require_still(start.point, aim.goals)
         self.loop.post(Event.STREAM, aim.goals)
         self._aim, self._end, self.legs.on_stream = aim, aim.end, body
+        self._next_goal.limbs = None if aim.joints or aim.falls_short else [target.limb for target in aim.targets]
         if body is not None:
             body.accept(targets, now)
 

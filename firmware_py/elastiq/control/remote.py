@@ -22,7 +22,7 @@ class RemoteLoop:
         self.report, self.snapshot = self._mail.report, self._mail.report.head
         self.held = self._releasing = False
         self.epoch = self.faults = self._stops = self._posted = self._taken = 0
-        self._rows_posted = self._moves = self.segments_posted = 0
+        self._moves = self.segments_posted = 0
         self._moves_s = 0.0
         self.refresh()
         self.snapshot.version = 0  # so that it is news again
@@ -34,25 +34,24 @@ class RemoteLoop:
 
     def refresh(self) -> bool:
         """Tell the loop that this process is alive. True if it has news."""
-        if not self._mail.fetch():
+        fetch, snapshot = self._mail.fetch, self.snapshot
+        if not fetch():
             return False
-        snapshot = self.snapshot
         if snapshot.faults != self.faults:
             self.faults, self.epoch = snapshot.faults, self._stops + snapshot.faults
             self.state, self.at_rest = State.STOPPING, False
         self._taken = snapshot.taken
         if self._taken == self._posted and snapshot.stops == self._stops:
-            self.state, self.at_rest, self._rows_posted = STATES[snapshot.state_number], snapshot.at_rest, 0
-            self.caught_up, self._releasing = True, False
+            self.state, self.at_rest = STATES[snapshot.state_number], snapshot.at_rest
+            self.caught_up, self._releasing, self._segments_taken = True, False, self.segments_posted
         return True
 
     def post(self, event: Event, path: Floats, duration_s: float = 0.0) -> None:
         self.state, self.at_rest, self.caught_up = TRANSITIONS[self.state][event], False, False
-        self._rows_posted += len(path)
-        self.segments_posted += len(path)
+        post, self.segments_posted = self._mail.post, self.segments_posted + len(path)
         if duration_s > 0.0:
             self._moves, self._moves_s = self._moves + 1, self._moves_s + duration_s
-        self._posted = self._mail.post(self.epoch, NUMBER_OF[event], self._moves, self._moves_s, path)
+        self._posted = post(self.epoch, NUMBER_OF[event], self._moves, self._moves_s, path)
         assert self._posted
 
     def stop(self, release: bool = False, held: bool = False) -> None:
@@ -79,7 +78,7 @@ class RemoteLoop:
 
     @property
     def queued_segments(self) -> int:
-        return self.snapshot.segments + self._rows_posted
+        return self.snapshot.segments + self.segments_posted - self._segments_taken
 
     @property
     def moves_ahead(self) -> tuple[int, float]:

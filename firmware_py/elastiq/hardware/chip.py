@@ -4,8 +4,6 @@ import errno
 import struct
 from typing import Any
 
-from adafruit_bus_device.i2c_device import I2CDevice
-
 from elastiq.hardware import registers as reg
 from elastiq.hardware.faults import BusFault, BusStuck, explain
 
@@ -23,20 +21,20 @@ class Chip:
 
     def __init__(self, i2c: Any, address: int, label: str) -> None:
         self.label = label
-        self._device = I2CDevice(i2c, address, probe=False)  # only one thread uses the bus, so it is never locked
+        self._i2c, self._address = i2c, address  # only one thread uses the bus, so it is never locked
 
     def write(self, data: bytes | bytearray) -> None:
         try:
-            self._device.write(data)
+            self._i2c.writeto(self._address, data)
         except OSError as error:
-            self._retry(error, self._device.write, data)
+            self._retry(error, self._i2c.writeto, data)
 
     def read(self, register: int, length: int = 1) -> bytearray:
         request, reply = register.to_bytes(), bytearray(length)
         try:
-            self._device.write_then_readinto(request, reply)
+            self._i2c.writeto_then_readfrom(self._address, request, reply)
         except OSError as error:
-            self._retry(error, self._device.write_then_readinto, request, reply)
+            self._retry(error, self._i2c.writeto_then_readfrom, request, reply)
         return reply
 
     def store(self, register: int, value: int) -> None:
@@ -82,7 +80,7 @@ class Chip:
             if error.errno == errno.ETIMEDOUT:  # that attempt has already blocked for a second
                 break
             try:
-                transaction(*buffers)
+                transaction(self._address, *buffers)
                 return
             except OSError as next_error:
                 error = next_error

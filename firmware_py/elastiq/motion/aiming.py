@@ -20,7 +20,7 @@ from elastiq.robot.model import Robot
 GOAL_STEP_REACHES = 0.05  # the most that the goal advances on a tick, so that the tip keeps near the line
 
 
-class Aim(msgspec.Struct, frozen=True):
+class Aim(msgspec.Struct):
     """All that a stream is heading for."""
 
     targets: tuple[Target, ...]

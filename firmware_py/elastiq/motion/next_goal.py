@@ -48,7 +48,7 @@ def _accept(
     start: Table[float],
     limbs: list[int],
     tips: list[tuple[Vector, Vector]],
-    ends: list[Vector],
+    ends: list[tuple[Vector, Vector]],
 ) -> Floats | None:
     """The point at which these limbs' tips are at `ends`, if lines lead there from `start`, and that is `chased`."""
     lines, is_sound = scratch(_Lines).curves, len(limbs) <= _MOST_LIMBS
@@ -56,7 +56,7 @@ def _accept(
         is_sound &= chased[column] == start[column]
     for index in range(len(limbs) if is_sound else 0):
         xyz, rpy = tips[limbs[index]]
-        shift = subtract(ends[index], xyz)
+        shift = subtract(ends[limbs[index]][0], xyz)
         is_sound &= math.sqrt(dot(shift, shift)) < checks.longest_m
         lines[index] = xyz, rpy, shift, ZERO, ZERO, ZERO
     if is_sound:
@@ -80,21 +80,19 @@ class NextGoal:
             path=np.empty((SHORT_ROWS, len(chased) + 1)),
             goal=self.path[0],
         )
+        self.limbs: list[int] | None = None  # those of the last targets, or None while the next must be planned
         self._accept = _accept.bind(checks, chased)
 
-    def find(self, start: Waypoint, earlier: Sequence[Target], targets: Sequence[Target]) -> Waypoint | None:
-        """Where the targets lead, if they take the place of the earlier ones, which led to `start`."""
-        if len(targets) != len(earlier):
-            return None
-        limbs: list[int] = []
-        before, tips, ends = [*start.tips], [*start.tips], []
+    def find(self, start: Waypoint, targets: Sequence[Target]) -> Waypoint | None:
+        """Where the targets lead from `start`, if they are for `limbs`."""
+        tips, limbs, accept = [*start.tips], [], self._accept
         for target in targets:
-            limb, xyz = target.limb, target.xyz
+            limb = target.limb
             held = tips[limb].rpy
-            if limb != earlier[len(limbs)].limb or (target.rpy and not self._keeps_angles(target, held)):
+            if target.rpy and not self._keeps_angles(target, held):
                 return None
-            tips[limb] = _new_tuple(Pose, (xyz, held))
+            tips[limb] = _new_tuple(Pose, (target.xyz, held))
             limbs.append(limb)
-            ends.append(xyz)
-        point = self._accept(start.point, limbs, before, ends)
-        return None if point is None else Waypoint(point, tuple(tips), start.body)
+        if limbs != self.limbs or (point := accept(start.point, limbs, [*start.tips], tips)) is None:
+            return None
+        return Waypoint(point, tuple(tips), start.body)

@@ -72,7 +72,7 @@ class Machine:
         self.trajectory = Trajectory(robot, self.period_s)
         self._stream = Stream(robot, self.trajectory, self.period_s, lookout)
         self._mail = LoopEnd(self.mailbox, self.trajectory.queue, self._stream.chase, self.trajectory.point)
-        self._words = self.mailbox.words
+        self._words, self._first_row = self.mailbox.words, self._mail.path[:1]
         self.continuous = Continuous(robot, self.period_s, bank)
         self.loose = memoryview(mmap.mmap(-1, len(robot.servos)))  # the planner sets a servo's byte to let it go
         self._outputs = None if bank is None else Outputs(robot, bank, self.trajectory.point, self.loose)
@@ -154,7 +154,7 @@ class Machine:
         return self._taken < self._words[words.POSTED]
 
     def _read_mail(self) -> None:
-        word, mail = self._words, self._mail
+        word, take = self._words, self._mail.take
         posted, urgent = word[words.POSTED], word[words.URGENT]  # in this order: no command is newer than URGENT
         if urgent != self._urgent:
             stops = urgent // words.ONE_STOP - self._urgent // words.ONE_STOP
@@ -167,12 +167,12 @@ class Machine:
             self._override_percent = word[words.OVERRIDE_PERCENT]
             self.trajectory.set_override(self._override_percent / 100)
         while self._taken < posted:
-            taken, epoch, event, rows = mail.take()
+            taken, epoch, event, rows = take()
             if taken == self._taken:
                 break
             self._taken = taken
             if epoch == self._epoch:
-                self._obey(EVENTS[event], mail.path[:rows])
+                self._obey(EVENTS[event], self._first_row if rows == 1 else self._mail.path[:rows])
 
     def _obey(self, event: Event, path: Floats) -> None:
         if TRANSITIONS[self.state][event] is not self.state:

@@ -50,8 +50,9 @@ class Outputs:
 
     def send(self, enabled: int) -> None:
         """Pulse the first `enabled` servos. Raises GuardTripped or BusFault."""
-        self._find_widths()
-        complaint, servo = self._admit(enabled)
+        find_widths, admit = self._find_widths, self._admit
+        find_widths()
+        complaint, servo = admit(enabled)
         if complaint != PASSED:
             raise GuardTripped(
                 f"a pulse of {self._widths_us[servo]:.0f} us for servo {self._robot.servos[servo].name} "
