@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import shutil
 
 import pytest
 
@@ -14,6 +15,8 @@ NEVER = {
     *("numpy.random", "numpy.ma", "typer", "_hashlib", "difflib", "shutil", "subprocess", "csv"),
     *("elastiq.hardware.power", "elastiq.physics", "elastiq.service.trace"),
 }
+if not shutil.which("ld"):  # llvmlite then loads the kernels, and it imports these
+    NEVER -= {"shutil", "subprocess"}
 TO_WALK = {"elastiq.control.walking", "elastiq.realtime.walking", "elastiq.motion.gait.cycle"}
 WALKERS = "hexapod", "spotmicro"
 
