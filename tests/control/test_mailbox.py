@@ -42,7 +42,7 @@ class Ends(Mailbox):
 
 def publish(mailbox, state=State.IDLE, segments=0, moving=False, **fields):
     mailbox.queue.head, mailbox.queue.tail = 7, 7 + segments
-    for name, value in ({"state_number": NUMBER_OF[state], "at_rest": state is State.IDLE} | fields).items():
+    for name, value in ({"state_number": NUMBER_OF[state]} | fields).items():
         setattr(mailbox.loop.report.head, name, value)
     mailbox.loop.report.head.cause += 1  # so that there is always something new
     mailbox.loop.publish(moving)
@@ -132,9 +132,19 @@ def test_each_snapshot_is_news_once_and_every_look_or_command_is_a_heartbeat():
     mailbox, loop = remote()
     assert (loop.state, loop.at_rest, loop.held, loop.epoch, loop.caught_up) == (State.IDLE, True, False, 0, True)
     assert (loop.free_segments, loop.moves_ahead) == (QUEUE_SEGMENTS, (0, 0.0))
+    publish(mailbox)
     assert [loop.refresh(), loop.refresh()] == [True, False]
     loop.post(Event.MOVE, ROW[:0])
     assert mailbox.words[words.HEARTBEAT] == 4
+
+
+@pytest.mark.parametrize("release_due", [False, True])
+def test_it_is_at_rest_once_the_boards_are_as_its_state_says_or_cannot_be_told(release_due):
+    resting = set()
+    for state in State:
+        publish(mailbox := Ends(), state, release_due=release_due)
+        resting |= {state} if RemoteLoop(mailbox).at_rest else set()
+    assert resting == ({State.FAULT} if release_due else {State.FAULT, State.IDLE, State.OFF})
 
 
 def test_a_command_counts_from_when_it_is_posted():

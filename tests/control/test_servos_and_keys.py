@@ -98,7 +98,7 @@ def test_enabling_takes_up_a_servo_that_was_let_go():
     controller.park_and_release()
     bench.settle()
     controller.enable()
-    assert not any(bench.machine.loose)
+    assert not any(bench.machine.boards.loose)
 
 
 def test_keys_keep_moves_out_until_they_end():

@@ -52,6 +52,6 @@ def test_a_slide_neither_searches_at_length_nor_words_a_refusal(monkeypatch):
     monkeypatch.delattr(Diagnosis, "reason")
     x, y, z = start.tips[0].xyz
     for step in range(1, 30):
-        aims.append(aimer.aim(start, [Target(0, (x, y, z + 0.002 * step))], {}, aims[-1] if aims else None, True))
+        aims.append(aimer.aim(start, [Target(0, (x, y, z + 0.002 * step))], {}, aims[-1] if aims else None, True)[0])
         start = aims[-1].end
     assert sum(aim.falls_short for aim in aims) > 10

@@ -47,9 +47,8 @@ class Controller(Mover):
         self.battery = None if robot.battery is None else Battery(self, robot.battery)
         self.simulated_pose: Floats | None = None  # the base's, in the physics
         self._parking_epoch: float | None = None  # set by `wind_down`
-        self._faults = 0
         self._polled_at = math.inf
-        self._take_news()
+        self._read_snapshot(known_faults=0)
 
     def poll(self) -> None:
         """Take the loop's news, tell it that this process is alive, and mind the timeouts."""
@@ -85,17 +84,17 @@ class Controller(Mover):
             self.halt(Cause.HOST_SILENT, f"no word from the host for {timeout_s:g} s while a servo turned")
 
     def _take_news(self) -> None:
+        known_faults = self.loop.faults
         if self.loop.refresh():
-            self._read_snapshot()
+            self._read_snapshot(known_faults)
         if self.playback is not None and not self.playback.feed():
             self.playback = None
         if self.spins.asked:
             self.spins.mind(self.clock())
 
-    def _read_snapshot(self) -> None:
+    def _read_snapshot(self, known_faults: int) -> None:
         loop, snapshot = self.loop, self.loop.snapshot
-        if loop.faults != self._faults:
-            self._faults = loop.faults
+        if loop.faults != known_faults:
             self.forget_plans()
             self._stay_put |= snapshot.stop_pressed or loop.held  # neither may be lost behind another cause
             self._end_jobs(Alarm(Cause(snapshot.cause), loop.report.reason.decode(errors="replace")), latch=True)

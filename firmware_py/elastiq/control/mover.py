@@ -203,9 +203,9 @@ class Mover(Supervisor):
             start = self.planner.waypoint(loop.report.goal.copy())
         body, now = None if joints else self.legs.on_stream, self.clock()
         aimed = targets if body is None else body.applied(targets, now)
-        aim = self.plan(Event.STREAM, lambda: self._aimer.aim(start, aimed, joints, earlier, slide))
-        self.loose.require_still(start.point, aim.goals)
-        self.loop.post(Event.STREAM, aim.goals)
+        aim, goals = self.plan(Event.STREAM, lambda: self._aimer.aim(start, aimed, joints, earlier, slide))
+        self.loose.require_still(start.point, goals)
+        self.loop.post(Event.STREAM, goals)
         self._aim, self._end, self.legs.on_stream = aim, aim.end, body
         self._next_goal.limbs = None if aim.joints or aim.falls_short else [target.limb for target in aim.targets]
         if body is not None:

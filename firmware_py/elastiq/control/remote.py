@@ -22,10 +22,9 @@ class RemoteLoop:
         self.report, self.snapshot = self._mail.report, self._mail.report.head
         self.held = self._releasing = False
         self.epoch = self.faults = self._stops = self._posted = self._taken = 0
-        self._moves = self.segments_posted = 0
+        self._moves = self.segments_posted = self._segments_taken = 0
         self._moves_s = 0.0
         self.refresh()
-        self.snapshot.version = 0  # so that it is news again
 
     @property
     def braking(self) -> bool:

@@ -88,7 +88,7 @@ class Loose:
     """The servos that have been let go. Nothing may move one, so that its first pulse is where it was last known."""
 
     def __init__(self, robot: Robot, machine: Machine) -> None:
-        self._robot, self._flags = robot, machine.loose
+        self._robot, self._flags = robot, machine.boards.loose
         self.servos: list[int] = []
 
     def set(self, servos: list[int]) -> None:

@@ -25,7 +25,6 @@ class Aim(msgspec.Struct):
 
     targets: tuple[Target, ...]
     joints: Mapping[int, float]
-    goals: Floats
     end: Waypoint
     falls_short: bool = False  # it slides, and `targets` keep the angles that it set out with
 
@@ -59,8 +58,8 @@ class Aimer:
         joints: Mapping[int, float],
         earlier: Aim | None,
         slide: bool = False,
-    ) -> Aim:
-        """Raises Refused unless straight lines from `start` to the targets can be followed, or it may `slide`."""
+    ) -> tuple[Aim, Floats]:
+        """The aim, and its goals. Raises Refused unless straight lines lead there from `start`, or it may `slide`."""
         sets_joints, given = bool(joints), targets
         if earlier is not None and earlier.falls_short:
             targets, earlier = _going_on(targets, earlier) if slide else (targets, None)
@@ -81,7 +80,7 @@ class Aimer:
             except TooSlow:  # a stream has no feed to blame
                 raise Refused(Refusal.TARGET, "the target is far out of reach; check its units") from None
         goals = plan.path[: self._thin(plan.path, AT_ONCE if sets_joints else 0.0)]
-        return Aim(targets, joints, goals, plan.end, falls_short)
+        return Aim(targets, joints, plan.end, falls_short), goals
 
     def _line_or_slide(
         self, start: Waypoint, targets: tuple[Target, ...], asked: set[int], was_sliding: bool

@@ -5,7 +5,6 @@ the present epoch, so one that was planned before a stop never runs, wherever it
 """
 
 import math
-import mmap
 from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -22,9 +21,10 @@ from elastiq.motion.stream import Stream
 from elastiq.motion.trajectory import BODY_AT_ORIGIN, BODY_COLUMNS, Trajectory
 from elastiq.realtime import mailbox as words
 from elastiq.realtime.battery import Gauge
+from elastiq.realtime.boards import Boards
 from elastiq.realtime.continuous import Continuous
 from elastiq.realtime.mailbox import EVENTS, NUMBER_OF, LoopEnd, Mailbox
-from elastiq.realtime.outputs import GuardTripped, Outputs
+from elastiq.realtime.outputs import GuardTripped
 from elastiq.realtime.states import TRANSITIONS, Cause, Event, State
 from elastiq.realtime.switches import Switches
 from elastiq.robot.model import Robot
@@ -32,8 +32,6 @@ from elastiq.robot.model import Robot
 if TYPE_CHECKING:
     from elastiq.realtime.walking import Walk
 
-VERIFY_INTERVAL_S = 0.1
-RECOVERY_INTERVAL_S = 0.5
 PARK_SETTLE_S = 0.3  # a servo lags its pulses, and must arrive before they end
 SERVOS_HALT_S = 0.1  # without a tick for this long, the servos have come to rest
 LONG_STALL_S = 1.0  # and after this long, nobody expects them to start again
@@ -47,12 +45,10 @@ _ON_THE_STREAM = {State.STREAMING, State.WALKING, State.STOPPING}
 
 
 class Machine:
-    """With no `bank` it drives nothing. With no `stance` it cannot walk."""
+    """With no `bank` it drives nothing. With no `stance` it cannot walk.
 
-    # With over 29 attributes in its dictionary, Python would be slower to find each one, and each method.
-    __slots__ = ("__dict__", "_changed", "_check_bus_at", "_enabled", "_epoch", "_gauge", "_heartbeat", "_mail",
-                 "_move_ends", "_now", "_outputs", "_release_due", "_robot", "_stream", "_taken", "_unsent", "_urgent",
-                 "_words")  # fmt: skip
+    What the planner must know is kept in the snapshot itself, so nothing can change without being published.
+    """
 
     def __init__(
         self,
@@ -72,10 +68,10 @@ class Machine:
         self.trajectory = Trajectory(robot, self.period_s)
         self._stream = Stream(robot, self.trajectory, self.period_s, lookout)
         self._mail = LoopEnd(self.mailbox, self.trajectory.queue, self._stream.chase, self.trajectory.point)
-        self._words, self._first_row = self.mailbox.words, self._mail.path[:1]
+        self._words, self.snapshot = self.mailbox.words, self._mail.report.head
+        self.snapshot.away_from_park = away_from_park
         self.continuous = Continuous(robot, self.period_s, bank)
-        self.loose = memoryview(mmap.mmap(-1, len(robot.servos)))  # the planner sets a servo's byte to let it go
-        self._outputs = None if bank is None else Outputs(robot, bank, self.trajectory.point, self.loose)
+        self.boards = Boards(robot, bank, self.trajectory.point, self.snapshot, self.continuous)
         self.walk: Walk | None = None
         if stance is not None:
             from elastiq.realtime import walking
@@ -85,18 +81,15 @@ class Machine:
         self._words[words.BATTERY_MV] = words.NO_READING if gauge is None else gauge.millivolts()
         self.switches = Switches(robot, self.period_s, lines)
 
-        self.state, self.held, self.moving = State.OFF, False, False
-        self._enabled = 0  # how many servos, in the file's order, get pulses
-        self._away_from_park = away_from_park or (bank is not None and bank.left_away_from_park)
-        self._urgent = self._faults = self._heartbeat = self._silent_ticks = self._cause = self._heartbeat_at_fault = 0
-        self._override_percent, self._epoch, self._taken = 100, 0, 0
+        self.state, self.moving = State.OFF, False
+        self._urgent = self._epoch = self._taken = self._heartbeat = self._silent_ticks = self._heartbeat_at_fault = 0
+        self._override_percent = 100
         self._move_ends: deque[tuple[int, int, float]] = deque()  # each queued move's last segment, and its tally
-        self._stop_pressed = self._release_due = False
-        self._now, self._check_bus_at = math.inf, -math.inf
-        self._wait_s = self._stream_ends_at = 0.0
+        self._now, self._wait_s, self._stream_ends_at = math.inf, 0.0, 0.0
         self._place(self._park)
-        if self._outputs is not None and bank is not None and bank.found_counts is not None:
-            self._adopt(self._outputs.adopt(bank.found_counts))
+        if (joints := self.boards.adopt()) is not None:
+            self.stand_at(np.concatenate([joints, BODY_AT_ORIGIN]))
+            self._note_fault(Cause.RESTARTED, "the service restarted and is holding the servos where it found them")
         self._publish()
 
     def tick(self, now: float) -> None:
@@ -115,10 +108,10 @@ class Machine:
             self._watch_planner()
         if self._robot.continuous_servos:
             self._turn()
-        if self._outputs is not None:
-            self._write(self._outputs)
-        elif self._release_due:
-            self._release_due, self._changed = False, True
+        try:
+            self._try_to_recover() if self.state is _FAULT else self.boards.write(now)
+        except (BusFault, GuardTripped) as error:
+            self._fail(error)
         if self._robot.outputs:
             self._switch()
         self._publish()
@@ -136,7 +129,7 @@ class Machine:
         """Start out enabled, at `point`."""
         self._fire(Event.ADOPT)
         self._place(point)
-        self._enabled = len(self._robot.servos)
+        self.snapshot.pulsed_servos = len(self._robot.servos)
         self._publish()
 
     def halt(self, cause: Cause, reason: str) -> None:
@@ -147,7 +140,7 @@ class Machine:
     @property
     def unreported_fault(self) -> int:
         """The cause of the last, until the planner has looked."""
-        return self._cause if self._words[words.HEARTBEAT] == self._heartbeat_at_fault else 0
+        return self.snapshot.cause if self._words[words.HEARTBEAT] == self._heartbeat_at_fault else 0
 
     @property
     def has_mail(self) -> bool:
@@ -159,10 +152,10 @@ class Machine:
         if urgent != self._urgent:
             stops = urgent // words.ONE_STOP - self._urgent // words.ONE_STOP
             self._urgent, self._epoch = urgent, self._epoch + stops
-            self.held, self._changed = bool(urgent & words.HOLD), True
+            self.snapshot.stops, self.snapshot.held = urgent // words.ONE_STOP, bool(urgent & words.HOLD)
             if stops:
                 self._release() if urgent & words.RELEASE else self._stop()
-            self.trajectory.brake(self.held or self.state is State.STOPPING)
+            self.trajectory.brake(self.snapshot.held or self.state is State.STOPPING)
         if word[words.OVERRIDE_PERCENT] != self._override_percent:
             self._override_percent = word[words.OVERRIDE_PERCENT]
             self.trajectory.set_override(self._override_percent / 100)
@@ -172,7 +165,7 @@ class Machine:
                 break
             self._taken = taken
             if epoch == self._epoch:
-                self._obey(EVENTS[event], self._first_row if rows == 1 else self._mail.path[:rows])
+                self._obey(EVENTS[event], self._mail.first_row if rows == 1 else self._mail.path[:rows])
 
     def _obey(self, event: Event, path: Floats) -> None:
         if TRANSITIONS[self.state][event] is not self.state:
@@ -184,7 +177,7 @@ class Machine:
             self.walk.obey(path)
         elif event is Event.ENABLE:
             self._place(self._park)
-            self._away_from_park, self._wait_s = False, 0.0
+            self.snapshot.away_from_park, self._wait_s = False, 0.0
         else:
             tail = self.trajectory.span[1]
             self.trajectory.append(path)
@@ -197,20 +190,20 @@ class Machine:
             self._words[words.BATTERY_MV] = gauge.millivolts(self._now)
 
     def _switch(self) -> None:
-        if fault := self.switches.update(self._faults, self._words[words.HEARTBEAT]):
+        if fault := self.switches.update(self.snapshot.faults, self._words[words.HEARTBEAT]):
             self.halt(*fault)
-            self.switches.update(self._faults, -1)
+            self.switches.update(self.snapshot.faults, -1)
 
     def _watch_stop_input(self, pressed: bool) -> None:
-        if pressed != self._stop_pressed:
-            self._stop_pressed, self._changed = pressed, True
+        if pressed != self.snapshot.stop_pressed:
+            self.snapshot.stop_pressed = pressed
             if pressed:
                 self.halt(Cause.EMERGENCY_STOP, "the emergency-stop input was pressed")
                 if self._robot.safety.emergency == "release":
                     self._release()
 
     def _turn(self) -> None:
-        self.continuous.update(self._epoch, self.state in _MAY_TURN and not self.held)
+        self.continuous.update(self._epoch, self.state in _MAY_TURN and not self.snapshot.held)
 
     def _watch_planner(self) -> None:
         """The robot moves only while somebody is listening for a stop."""
@@ -249,17 +242,17 @@ class Machine:
         elif self.state not in _ON_THE_QUEUE:
             self._enable_next()
             return
-        self.moving, self._unsent = self.trajectory.advance() > 0, True
+        self.moving, self.boards.unsent = self.trajectory.advance() > 0, True
         if not self.moving:
             self._finish_if_done()
 
     def _enable_next(self) -> None:
-        if self.held or self._release_due or self._waiting():
+        if self.snapshot.held or self.snapshot.release_due or self._waiting():
             return
-        if self._enabled == len(self._robot.servos):
+        if self.boards.all_enabled:
             self._fire(Event.FINISH)
         else:
-            self._enabled, self._unsent, self._changed = self._enabled + 1, True, True
+            self.boards.enable_next()
             self._wait_s = self._robot.safety.enable_interval_s
 
     def _finish_if_done(self) -> None:
@@ -271,7 +264,7 @@ class Machine:
             self._place(self.trajectory.point)
             self._fire(Event.FINISH)
         elif self.state is State.PARKING:
-            if not (self.held or self._waiting()):
+            if not (self.snapshot.held or self._waiting()):
                 self._fire(Event.FINISH)
                 self._turn_off()
         elif self.state is not State.STREAMING and head == tail:
@@ -282,7 +275,8 @@ class Machine:
         return self._wait_s > self.period_s / 2
 
     def _fire(self, event: Event) -> None:
-        self.state, self._changed = TRANSITIONS[self.state][event], True
+        self.state = TRANSITIONS[self.state][event]
+        self.snapshot.state_number = NUMBER_OF[self.state]
 
     def _stop(self) -> None:
         """Brake along the path, then drop what is queued. The servos go on holding, once all have been taken up."""
@@ -300,62 +294,27 @@ class Machine:
         self._turn_off()
 
     def _turn_off(self) -> None:
-        if self._enabled:
-            self._away_from_park = not self._robot.is_at_park(self.trajectory.point[:-BODY_COLUMNS])
         self._place(self.trajectory.point)
-        self._enabled, self._release_due = 0, True
-        self.continuous.forget()
+        self.boards.turn_off()
 
     def _place(self, point: Floats) -> None:
         self.trajectory.place(point)
-        self.trajectory.brake(self.held)
+        self.trajectory.brake(self.snapshot.held)
         self._stream.abandon()
         if self.walk is not None:
             self.walk.abandon()
         self._mail.report.point[:] = self.trajectory.point
-        self.moving, self._unsent, self._changed = False, True, True
+        self.moving, self.boards.unsent = False, True
 
     def _note_fault(self, cause: Cause, reason: str) -> None:
-        self._faults, self._epoch, self._changed = self._faults + 1, self._epoch + 1, True
-        self._cause, self._heartbeat_at_fault = cause, self._words[words.HEARTBEAT]
+        self.snapshot.faults, self._epoch = self.snapshot.faults + 1, self._epoch + 1
+        self.snapshot.cause, self._heartbeat_at_fault = cause, self._words[words.HEARTBEAT]
         self._mail.report.reason = reason.encode()
-
-    def _write(self, outputs: Outputs) -> None:
-        try:
-            if self.state is _FAULT:
-                self._try_to_recover(outputs)
-                return
-            if self._release_due:
-                outputs.release(parked=not self._away_from_park)
-                self._release_due, self._changed = False, True
-            elif self._enabled and self._unsent:
-                outputs.send(self._enabled)
-                self._unsent = False
-            elif self._enabled:
-                outputs.repeat()
-            if self._now >= self._check_bus_at:
-                self._check_bus_at = self._now + VERIFY_INTERVAL_S
-                outputs.bank.verify()
-        except (BusFault, GuardTripped) as error:
-            self._fail(error)
-            outputs.rewind(self.trajectory.point[:-BODY_COLUMNS])
-            self._end_continuous(outputs.bank)
-
-    def _end_continuous(self, bank: ServoBank) -> None:
-        """On a board that does not answer only OE can stop one, and that releases every servo."""
-        was_pulsing = self.continuous.pulsing
-        self.continuous.forget()
-        has_enable_line = any(
-            self._robot.boards[each.board].output_enable_gpio is not None for each in self._robot.continuous_servos
-        )
-        if not bank.end_continuous() and was_pulsing and has_enable_line:
-            self._release()
-            self._check_bus_at = -math.inf
 
     def _fail(self, error: BusFault | GuardTripped) -> None:
         """There is no braking without outputs: the robot is where the last frame that arrived left it."""
-        partly_on = self._enabled < len(self._robot.servos) or self.state is State.ENABLING
-        self._place(self._mail.report.point if self._unsent else self.trajectory.point)
+        partly_on = not self.boards.all_enabled or self.state is State.ENABLING
+        self._place(self._mail.report.point if self.boards.unsent else self.trajectory.point)
         if isinstance(error, GuardTripped):
             self._note_fault(Cause.GUARD, str(error))
             self._release() if partly_on else self._fire(Event.FREEZE)
@@ -364,38 +323,24 @@ class Machine:
             self._fire(Event.LOSE_BUS)
             if partly_on:
                 self._turn_off()
+        self.boards.rewind()
+        if not self.boards.end_continuous():
+            self._release()
 
-    def _try_to_recover(self, outputs: Outputs) -> None:
-        if self._now < self._check_bus_at:
+    def _try_to_recover(self) -> None:
+        if not self.boards.is_time_to_recover(self._now):
             return
-        self._check_bus_at = self._now + RECOVERY_INTERVAL_S
-        if self._release_due:  # first, so that the boards that do answer are released
-            outputs.release(parked=not self._away_from_park)
-        if outputs.bank.recover() or self._release_due:
+        if not self.boards.recover(self._now):
             self._fire(Event.RELEASE)
             self._turn_off()
             return
-        if (joints := outputs.after_cut_burst()) is not None:
+        if (joints := self.boards.after_cut_burst()) is not None:
             self._place(np.concatenate([joints, self.trajectory.point[-BODY_COLUMNS:]]))
-        self._fire(Event.RECOVER if self._enabled else Event.RELEASE)
-
-    def _adopt(self, joints: Floats | None) -> None:
-        if joints is None:
-            self._away_from_park = self._release_due = True
-        else:
-            self.stand_at(np.concatenate([joints, BODY_AT_ORIGIN]))
-            self._note_fault(Cause.RESTARTED, "the service restarted and is holding the servos where it found them")
+        self._fire(Event.RECOVER if self.snapshot.enabled else Event.RELEASE)
 
     def _publish(self) -> None:
-        if self._changed:
-            snapshot, state, self._changed = self._mail.report.head, self.state, False
-            snapshot.state_number, snapshot.held, snapshot.enabled = NUMBER_OF[state], self.held, self._enabled > 0
-            snapshot.stops, snapshot.faults, snapshot.cause = self._epoch - self._faults, self._faults, self._cause
-            snapshot.at_rest = state in _AT_REST and (state is State.FAULT or not self._release_due)
-            snapshot.away_from_park, snapshot.stop_pressed = self._away_from_park, self._stop_pressed
         while self._move_ends:
-            snapshot = self._mail.report.head
-            end, snapshot.moves_begun, snapshot.begun_s = self._move_ends[0]
+            end, self.snapshot.moves_begun, self.snapshot.begun_s = self._move_ends[0]
             if end > self.trajectory.queue.head:
                 break
             self._move_ends.popleft()

@@ -34,6 +34,7 @@ NO_PATH = np.empty((0, 0))
 EVENTS, STATES = tuple(Event), tuple(State)
 NUMBER_OF = {member: number for members in (EVENTS, STATES) for number, member in enumerate(members)}
 
+_OFF, _IDLE, _FAULT = NUMBER_OF[State.OFF], NUMBER_OF[State.IDLE], NUMBER_OF[State.FAULT]
 _SINGLE_WORDS = 16
 _CHECKSUM, _LENGTH = range(2)
 _ODD = 0x2545F4914F6CDD1D
@@ -66,9 +67,10 @@ class Snapshot(Struct):
     segments: int  # still to run
     moves_begun: int  # `moves` and `moves_s` of the command that is running, or that ran last
     begun_s: float
+    pulsed_servos: int  # how many, in the file's order
     held: bool
     moving: bool
-    enabled: bool
+    release_due: bool  # the boards have yet to be told
     at_rest: bool
     away_from_park: bool
     stop_pressed: bool
@@ -77,6 +79,10 @@ class Snapshot(Struct):
     @property
     def state(self) -> State:
         return STATES[self.state_number]
+
+    @property
+    def enabled(self) -> bool:
+        return self.pulsed_servos > 0
 
 
 Head = TypeVar("Head", Command, Snapshot)
@@ -192,6 +198,8 @@ def _take(side: _Side) -> tuple[int, int, int, int]:
 def _publish(side: _Side, queue: Queue, chase: Chase, point: Table[float], moving: bool) -> None:
     snapshot, points = side.snapshot, side.points
     snapshot.moving, snapshot.following, snapshot.segments = moving, chase.following, queue.tail - queue.head
+    is_still = snapshot.state_number == _OFF or snapshot.state_number == _IDLE
+    snapshot.at_rest = (is_still and not snapshot.release_due) or snapshot.state_number == _FAULT
     if not snapshot.segments:
         snapshot.moves_begun, snapshot.begun_s = side.moves, side.moves_s
     if moving:
@@ -272,6 +280,7 @@ class LoopEnd:
         self.report = Report(mailbox.columns)
         self._side = side = mailbox.side(self.report)
         self.path: Floats = np.asarray(side.path)
+        self.first_row = self.path[:1]
         self.take: Callable[[], tuple[int, int, int, int]] = _take.bind(side)
         self.publish: Callable[[bool], None] = _publish.bind(side, queue, chase, point)
 

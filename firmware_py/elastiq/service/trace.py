@@ -48,7 +48,7 @@ def open_trace(path: Path, robot: Robot, inputs: Iterable[Path] = (), keep_earli
 
 def trace_numbers(time_s: float, machine: Machine, bank: ServoBank) -> tuple[float, ...]:
     """A pulse of 0 is none. The outputs are bits, below a leading 1 that says how many there are."""
-    state = len(State) if machine.held else _STATE_NUMBERS[machine.state]
+    state = len(State) if machine.snapshot.held else _STATE_NUMBERS[machine.state]
     alarm = machine.mailbox.words[words.ALARM] or machine.unreported_fault
     outputs = 1 << len(machine.switches.names) | machine.switches.state
     return time_s, state, alarm, outputs, *[width_us or 0.0 for width_us in bank.sent_us()]
