@@ -6,14 +6,20 @@ import signal
 import pytest
 
 from elastiq import Client
-from tests.service.processes import Served, elastiq
+from tests.service.processes import PATIENCE_S, Served, elastiq
 from tests.service.test_tools import PUMP, gantry_with
 from tests.service.wire import eventually
 
 SAFE, IN_USE = "0110", "1001"  # the levels of the pump, the lamp (which is on when low), the brake and the magnet
 
 
-@pytest.mark.parametrize("end", ["loop", "planner", "both", "both, and no robot file", "release", "SIGTERM"])
+@pytest.mark.parametrize(
+    "end",
+    [
+        *["loop", "planner", "both", "both, and no robot file", "release", "SIGTERM"],
+        pytest.param("hung loop", marks=pytest.mark.slow),
+    ],
+)
 def test_each_line_is_left_safe(tmp_path, end):
     def levels():
         return "".join((tmp_path / f"chips/gpio-{gpio}.level").read_text() for gpio in (17, 22, 23, 24))
@@ -33,6 +39,10 @@ def test_each_line_is_left_safe(tmp_path, end):
         eventually(lambda: [served.rows()[-1][f"{name}_on"] for name in ("pump", "lamp", "brake")] == ["1", "1", "0"])
         if end == "loop":
             served.loop.kill()
+        elif end == "hung loop":
+            served.loop.suspend()
+            _, said = served.process.communicate(timeout=PATIENCE_S)
+            assert served.process.returncode == 1 and "loop had not run for 7 s" in said and "Traceback" not in said
         elif end in ("planner", "SIGTERM"):
             served.process.send_signal(signal.SIGKILL if end == "planner" else signal.SIGTERM)
         elif end == "release":

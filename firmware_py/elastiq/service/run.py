@@ -35,6 +35,7 @@ from elastiq.service.logs import logging_off_the_links
 from elastiq.service.notify import Notifier
 from elastiq.service.processes import Child, open_descriptors
 from elastiq.service.state_folder import open_store
+from elastiq.service.watchdog import HUNG_S, Watchdog
 from elastiq.transports.links import Links
 
 log = logging.getLogger(__name__)
@@ -107,7 +108,7 @@ class Service:
             self._opened = opened.pop_all()
         self._children: list[Child] = []
         self._stopping = self._insisting = False
-        self._ticks = self._missed_ticks = 0
+        self._watchdog, self._missed_ticks = Watchdog(), 0
         self._watch_at = self._complain_at = 0.0
 
     @property
@@ -194,9 +195,11 @@ class Service:
         if self._children[1:] and (ending := self._children[1].ended()):
             log.error("the trace ends here: its process ended with %s", ending)
             del self._children[1]
-        if word[words.TICKS] != self._ticks:
-            self._ticks = word[words.TICKS]
+        if self._watchdog.look(word[words.TICKS], now):
             self._notifier.send("WATCHDOG=1")
+        elif self._watchdog.hung:
+            self._children[0].kill()
+            raise ElastiqError(f"the service stopped because its loop had not run for {HUNG_S:g} s")
         if word[words.MISSED_TICKS] != self._missed_ticks and now >= self._complain_at:
             self._missed_ticks, self._complain_at = word[words.MISSED_TICKS], now + COMPLAINT_INTERVAL_S
             log.warning("ticks are coming late; %d missed so far", self._missed_ticks)
