@@ -13,7 +13,7 @@ from elastiq.service.spawn import simulated_service
 
 NEVER = {
     *("numpy.random", "numpy.ma", "typer", "_hashlib", "difflib", "shutil", "subprocess", "csv"),
-    *("elastiq.hardware.power", "elastiq.physics", "elastiq.service.trace"),
+    *("elastiq.hardware.power", "elastiq.physics", "elastiq.service.trace", "elastiq.transports.tcp"),
 }
 if not shutil.which("ld"):  # llvmlite then loads the kernels, and it imports these
     NEVER -= {"shutil", "subprocess"}
@@ -43,6 +43,7 @@ def test_a_preset_starts_without_what_it_has_no_use_for(preset, start):
     modules = start(preset)[1]()
     assert not NEVER & modules
     assert TO_WALK & modules == (TO_WALK if preset in WALKERS else set())
+    assert preset not in WALKERS or "elastiq.motion.turning" not in modules
     assert "elastiq.service.run" in modules
 
 

@@ -61,9 +61,12 @@ def run(arguments: list[str]) -> None:
     from elastiq.service.logs import logging_at_start
     from elastiq.service.run import Service, serve
     from elastiq.transports.links import Links
-    from elastiq.transports.tcp import parse_endpoint
 
-    socket, tcp = options.socket, None if options.tcp is None else parse_endpoint(options.tcp, options.allow or [])
+    socket, tcp = options.socket, None
+    if options.tcp is not None:
+        from elastiq.transports.tcp import parse_endpoint
+
+        tcp = parse_endpoint(options.tcp, options.allow or [])
     other_link = bool(socket or tcp)
     serial = "pty" if options.serial is None and not other_link else options.serial
     # An adapter may be plugged in after boot. With no other link, a missing port is more likely a mistake.

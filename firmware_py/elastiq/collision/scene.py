@@ -190,9 +190,9 @@ class Scene:
         pairs = [
             Pair(b, a, a.part.radius_m + b.part.radius_m) for a, b in couples if self.skeleton.are_apart(a.part, b.part)
         ]
-        model = self._model(pairs, with_levers=False)
-        posed_m = np.array([self._clearances(model, pose[None])[0] for pose in self._poses])
-        most_m = np.maximum(self._clearances(model, self._spread)[1], posed_m.max(axis=0))
+        clearances = self._surveyor(pairs)
+        posed_m = np.array([clearances(pose[None])[0] for pose in self._poses])
+        most_m = np.maximum(clearances(self._spread)[1], posed_m.max(axis=0))
         inside_m = [-min(pair.member.part.radius_m, pair.distance_m - pair.member.part.radius_m) for pair in pairs]
         mistaken = ((posed_m < np.minimum(inside_m, posed_m[0])) & (most_m > STILL_M)).any(axis=1)
         kept = []
@@ -208,12 +208,17 @@ class Scene:
 
     def survey(self, pairs: Sequence[Pair], q_rows: Floats) -> tuple[Floats, Floats]:
         """Each pair's least and greatest clearance, over rows of joints."""
-        return self._clearances(self._model(pairs, with_levers=False), q_rows)
+        return self._surveyor(pairs)(q_rows)
 
-    def _clearances(self, model: Model, q_rows: Floats) -> tuple[Floats, Floats]:
-        least_m, most_m = np.empty((2, len(model.contacts)))
-        clearance_range(self.new_sweep(False, model), q_rows, least_m, most_m)
-        return least_m, most_m
+    def _surveyor(self, pairs: Sequence[Pair]) -> Callable[[Floats], tuple[Floats, Floats]]:
+        sweep = self.new_sweep(False, self._model(pairs, with_levers=False))
+
+        def clearances(q_rows: Floats) -> tuple[Floats, Floats]:
+            least_m, most_m = np.empty((2, len(pairs)))
+            clearance_range(sweep, q_rows, least_m, most_m)
+            return least_m, most_m
+
+        return clearances
 
     def _model(self, pairs: Sequence[Pair], with_levers: bool) -> Model:
         parts: dict[Part, int] = {}

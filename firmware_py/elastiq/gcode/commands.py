@@ -95,15 +95,16 @@ _KINDS = {
     **dict.fromkeys(("$C", "$DEFAULTS", "$PEN"), Kind.SETTING),
     **dict.fromkeys(("$H", "$SLP"), Kind.PROGRAM),
 }
-_LIVE = re.compile(r"\$J|\$TRACK|\$WALK|\$GAIT|[^$]*G102(?:\.1)?(?![\d.])")
+_DEFAULT_MODES = frozenset({"G17", "G21", "G40", "G49", "G90", "G91.1", "G94", "M5", "M9"})
+_NUMBER = re.compile(NUMBER)
+# Few lines need these, so they are compiled on first use.
+_LIVE = r"\$J|\$TRACK|\$WALK|\$GAIT|[^$]*G102(?:\.1)?(?![\d.])"
 # Senders write settings, and try grblHAL's and FluidNC's queries. No job counts on those.
-_PROBE = re.compile(
+_PROBE = (
     r"\$(?:(?:N?\d+|RI)(?:=.*)?|E[AEGS][A-Z]*|I?\+|SS?|F[M+]?|CD|PINS|SPINDLES.*|HELP.*|(?:REPORT|BUILD|CONFIG)?/.*)"
 )
-_DEFAULT_MODES = frozenset({"G17", "G21", "G40", "G49", "G90", "G91.1", "G94", "M5", "M9"})
-_FEED_SLIDER = re.compile(r"M220S[-+.\d]+")
-_NUMBER = re.compile(NUMBER)
-_FRAME = re.compile(r"P0*([1-6])(?:L(\d{1,3}))?" + f"X({NUMBER})Y({NUMBER})Z({NUMBER})" * 3)
+_FEED_SLIDER = r"M220S[-+.\d]+"
+_FRAME = r"P0*([1-6])(?:L(\d{1,3}))?" + f"X({NUMBER})Y({NUMBER})Z({NUMBER})" * 3
 
 
 def parse(text: str) -> tuple[Command, Kind]:
@@ -130,9 +131,9 @@ def parse(text: str) -> tuple[Command, Kind]:
 def kind_of_unparsed(text: str) -> Kind:
     """What a line that cannot be parsed was meant to be."""
     text = without_label(text)
-    if _PROBE.fullmatch(text) or _FEED_SLIDER.fullmatch(text):
+    if re.fullmatch(_PROBE, text) or re.fullmatch(_FEED_SLIDER, text):
         return Kind.QUERY
-    return Kind.LIVE if _LIVE.match(text) else Kind.PROGRAM
+    return Kind.LIVE if re.match(_LIVE, text) else Kind.PROGRAM
 
 
 def ends_program(command: Command) -> bool:
@@ -218,7 +219,7 @@ def _parse_jog(text: str) -> Jog:
 
 
 def _parse_frame(text: str) -> Frame:
-    if not (frame := _FRAME.fullmatch(text)):
+    if not (frame := re.fullmatch(_FRAME, text)):
         example = "$FRAME=P1 X200 Y0 Z0 X260 Y0 Z1 X200 Y60 Z2"
         raise Rejected(Code.BAD_NUMBER, f"a frame needs P1 to P6 and three whole points, as in {example}")
     number, limb, *digits = frame.groups()

@@ -6,15 +6,13 @@ from collections.abc import Mapping, Sequence
 import msgspec
 
 from elastiq.arrays import Floats
-from elastiq.kinematics.vectors import copy
-from elastiq.motion.facing import filled
-from elastiq.motion.moves import Angles, JointMove, Line, Refusal, Refused, Target
+from elastiq.motion.curves import UPRIGHT
+from elastiq.motion.goal_kernels import thin
+from elastiq.motion.moves import Angles, JointMove, Line, Refusal, Refused, Target, filled
 from elastiq.motion.pace import TooSlow
 from elastiq.motion.planner import Plan, Planner, Waypoint
 from elastiq.motion.sliding import Slider
 from elastiq.motion.stream import AT_ONCE
-from elastiq.motion.tool_angles import UPRIGHT
-from elastiq.native import Out, Rows, entry
 from elastiq.robot.model import Robot
 
 GOAL_STEP_REACHES = 0.05  # the most that the goal advances on a tick, so that the tip keeps near the line
@@ -29,22 +27,9 @@ class Aim(msgspec.Struct):
     falls_short: bool = False  # it slides, and `targets` keep the angles that it set out with
 
 
-@entry()
-def _thin(path: Out[Rows[float]], first_time: float) -> int:
-    """Keep the row at which the path's time reaches each whole number, and the last. Returns how many there are."""
-    time_column, time, kept = path.shape[1] - 1, 0.0, 0
-    for row in range(len(path)):
-        time += path[row][time_column]
-        if time >= kept + 1 or row == len(path) - 1:
-            copy(path[row], path[kept], time_column)
-            kept += 1
-    path[0][time_column] = first_time
-    return kept
-
-
 class Aimer:
     def __init__(self, robot: Robot, planner: Planner) -> None:
-        self._planner, self._thin = planner, _thin.bind()
+        self._planner, self._thin = planner, thin.bind()
         self._columns = [frozenset(limb.columns.tolist()) for limb in robot.limbs]
         # As a feed, it makes a path's times count the goal's steps.
         self.step_m = GOAL_STEP_REACHES * min((limb.chain.reach_m for limb in robot.limbs), default=1.0)

@@ -26,6 +26,7 @@ from elastiq.kinematics.tree import Vector
 from elastiq.native import Table, entry, kernel
 
 ZERO = (0.0, 0.0, 0.0)
+UPRIGHT = 1e-4  # a tool that leans less has no heading, and nor has a tip so few metres from the base's axis
 METRES_A_RADIAN = math.degrees(0.001)  # for the feed, a degree counts as a millimetre
 UP = (0.0, 0.0, 1.0)
 

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from elastiq.kinematics.tree import Vector
-from elastiq.motion.facing import filled
-from elastiq.motion.moves import Angles, Line, Refusal, Refused, Target
+from elastiq.motion.moves import Angles, Line, Refusal, Refused, Target, filled
 from elastiq.motion.planner import Plan, Planner, Waypoint
 
 # A degree counts as a millimetre, as it does against the feed.

@@ -23,9 +23,9 @@ from elastiq.kinematics.frames import (
 )
 from elastiq.kinematics.tree import Vector
 from elastiq.motion import tool_angles as kernels
-from elastiq.motion.curves import UP, Pose
-from elastiq.motion.moves import Angles, Target
-from elastiq.motion.tool_angles import UPRIGHT, Tool, WishFields
+from elastiq.motion.curves import UP, UPRIGHT, Pose
+from elastiq.motion.moves import Target, filled
+from elastiq.motion.tool_angles import Tool, WishFields
 from elastiq.robot.model import LIMIT_SLACK, Limb, Robot
 
 ANGLE_TOLERANCE_RAD = math.radians(0.25)  # passes a pose written to a tenth, and is below a hobby servo's step
@@ -160,11 +160,6 @@ class Facing:
             return rotation_from_rpy(wish.pose.rpy)
         twist = kernels.twist_for(self.tool, wish.fields, tuple(quaternion_from_rotation(tool)))
         return tool[:3, :3] @ rotation_about(np.array(UP), twist)
-
-
-def filled(given: Angles, kept: Vector) -> Vector:
-    roll, pitch, yaw = given
-    return kept[0] if roll is None else roll, kept[1] if pitch is None else pitch, kept[2] if yaw is None else yaw
 
 
 def _along(a: complex, b: complex) -> float:

@@ -10,6 +10,11 @@ from elastiq.kinematics.tree import Vector
 Angles = tuple[float | None, float | None, float | None]  # roll, pitch and yaw, of which some may be left out
 
 
+def filled(given: Angles, kept: Vector) -> Vector:
+    roll, pitch, yaw = given
+    return kept[0] if roll is None else roll, kept[1] if pitch is None else pitch, kept[2] if yaw is None else yaw
+
+
 class Target(NamedTuple):
     """Where a limb's tip should go. Without `rpy` it keeps its orientation; see `facing` for a part of one."""
 

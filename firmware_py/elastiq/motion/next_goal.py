@@ -4,67 +4,18 @@ It gets the planner's own walk and sweep, from one kernel. That takes microsecon
 thread need run meanwhile. Whatever it cannot accept is left to `aiming`, which can also say why.
 """
 
-import math
-from collections.abc import Callable, Sequence
-from typing import Annotated
+from collections.abc import Sequence
 
 import numpy as np
 
 from elastiq.arrays import Floats
-from elastiq.collision.sweep import Lookout, may_touch
-from elastiq.kinematics.quaternion import dot, subtract
-from elastiq.kinematics.tree import Vector
-from elastiq.kinematics.vectors import copy
-from elastiq.motion.curves import ZERO, CurveFields, Pose
+from elastiq.motion import goal_kernels
+from elastiq.motion.curves import Pose
 from elastiq.motion.moves import Target
 from elastiq.motion.planner import Planner, Waypoint
-from elastiq.motion.stepping import ARRIVED, SHORT_ROWS, Steppers, step_along
-from elastiq.native import Ref, Rows, Struct, Table, entry, new_array, scratch
-
-_MOST_LIMBS = 32
+from elastiq.motion.stepping import SHORT_ROWS, step_along
 
 _new_tuple = tuple.__new__  # makes a NamedTuple in a third of the time
-
-
-class _Lines(Struct):
-    curves: Annotated[Table[CurveFields], _MOST_LIMBS]
-
-
-class _Checks(Struct):
-    walk: Callable[
-        [Steppers, Rows[float], list[int], Table[CurveFields], Table[float], float], tuple[int, int, float, float]
-    ]
-    steppers: Ref[Steppers]
-    lookout: Ref[Lookout]
-    longest_m: float
-    path: Rows[float]
-    goal: Table[float]
-
-
-@entry()
-def _accept(
-    checks: _Checks,
-    chased: Table[float],
-    start: Table[float],
-    limbs: list[int],
-    tips: list[tuple[Vector, Vector]],
-    ends: list[tuple[Vector, Vector]],
-) -> Floats | None:
-    """The point at which these limbs' tips are at `ends`, if lines lead there from `start`, and that is `chased`."""
-    lines, is_sound = scratch(_Lines).curves, len(limbs) <= _MOST_LIMBS
-    for column in range(len(start)):
-        is_sound &= chased[column] == start[column]
-    for index in range(len(limbs) if is_sound else 0):
-        xyz, rpy = tips[limbs[index]]
-        shift = subtract(ends[limbs[index]][0], xyz)
-        is_sound &= math.sqrt(dot(shift, shift)) < checks.longest_m
-        lines[index] = xyz, rpy, shift, ZERO, ZERO, ZERO
-    if is_sound:
-        rows, stuck, _, _ = checks.walk(checks.steppers, checks.path, limbs, lines[: len(limbs)], start, 0.0)
-        is_sound = stuck == ARRIVED and not may_touch(checks.lookout, start, checks.path[:rows])
-        if is_sound:
-            copy(checks.path[rows - 1], checks.goal, len(start))
-    return new_array(checks.goal[: len(start)], is_sound)
 
 
 class NextGoal:
@@ -72,7 +23,7 @@ class NextGoal:
 
     def __init__(self, planner: Planner, chased: Floats, longest_m: float) -> None:
         self.path, self._keeps_angles = np.zeros((1, len(chased) + 1)), planner.keeps_angles
-        checks = _Checks(
+        checks = goal_kernels.Checks(
             walk=step_along,
             steppers=planner.walkers.steppers,
             lookout=planner.scene.lookout,
@@ -81,7 +32,7 @@ class NextGoal:
             goal=self.path[0],
         )
         self.limbs: list[int] | None = None  # those of the last targets, or None while the next must be planned
-        self._accept = _accept.bind(checks, chased)
+        self._accept = goal_kernels.accept.bind(checks, chased)
 
     def find(self, start: Waypoint, targets: Sequence[Target]) -> Waypoint | None:
         """Where the targets lead from `start`, if they are for `limbs`."""

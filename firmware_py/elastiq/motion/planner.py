@@ -4,6 +4,7 @@ import copy
 import functools
 import math
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import msgspec
 import numpy as np
@@ -15,7 +16,6 @@ from elastiq.motion.balance import Balance
 from elastiq.motion.curves import Pose
 from elastiq.motion.departure import answers, walk_from_any_pose
 from elastiq.motion.detours import Choices, Detours
-from elastiq.motion.facing import filled
 from elastiq.motion.gait.patterns import Stance, can_walk
 from elastiq.motion.lookahead import CHORD_TOLERANCE_SHARE
 from elastiq.motion.moves import (
@@ -31,15 +31,17 @@ from elastiq.motion.moves import (
     Refused,
     Stuck,
     Target,
+    filled,
 )
 from elastiq.motion.pace import MAX_MOVE_S, TimeLimit, TooSlow
 from elastiq.motion.spare import has_spare_joints, walk_with_spare_joints
 from elastiq.motion.trajectory import BODY_AT_ORIGIN, BODY_COLUMNS, MAX_MOVE_SEGMENTS
-from elastiq.motion.turning import Turner
-from elastiq.motion.turning_walk import walk_turning
 from elastiq.motion.walk import TOO_LONG, Walk, Walker, Walkers, free_joints
 from elastiq.robot.model import Limb, Robot
 from elastiq.robot.surroundings import scene_of
+
+if TYPE_CHECKING:
+    from elastiq.motion.turning import Turner
 
 MAX_DISTANCE_M = 1000.0
 STILL_DEG = 1e-5  # a timed move that is shorter is a wait
@@ -68,11 +70,7 @@ class Planner:
         self._walk = self._quick_walk
         if any(map(has_spare_joints, self.walkers)):
             self._walk = functools.partial(walk_with_spare_joints, self.walkers)
-        self.turners = {
-            index: Turner(robot, walker)
-            for index, walker in enumerate(self.walkers)
-            if walker.limb.goal in ("pitch", "axis")
-        }
+        self.turners = self._new_turners()
         self.scene = scene_of(robot)
         self.detours = Detours(robot, self.walkers, self.scene)
         self._time_limit, self._balance = TimeLimit(robot), Balance.of(robot)
@@ -95,8 +93,17 @@ class Planner:
         twin = copy.copy(self)
         twin.walkers = Walkers(walker._replace(hasty=True) for walker in self.walkers)
         twin._walk = twin._quick_walk = functools.partial(walk_from_any_pose, twin.walkers)
-        twin.turners = {index: Turner(self._robot, twin.walkers[index]) for index in self.turners}
+        twin.turners = twin._new_turners()
         return twin
+
+    def _new_turners(self) -> dict[int, "Turner"]:
+        turners = {}
+        for index, walker in enumerate(self.walkers):
+            if walker.limb.goal in ("pitch", "axis"):
+                from elastiq.motion import turning, turning_walk
+
+                turners[index], self._walk_turning = turning.Turner(self._robot, walker), turning_walk.walk_turning
+        return turners
 
     def _walker(self, limb: Limb) -> Walker:
         chord_tolerance_m = CHORD_TOLERANCE_SHARE * self._robot.motion.corner_tolerance_mm / 1000
@@ -206,7 +213,7 @@ class Planner:
         duration_s = _duration_s(distance_m, feed_m_s)
         try:
             if wishes:
-                turned = walk_turning(walk, dict(zip(limbs, shapes, strict=True)), wishes, start.point)
+                turned = self._walk_turning(walk, dict(zip(limbs, shapes, strict=True)), wishes, start.point)
                 path, duration_s = turned.path, _duration_s(turned.distance_m, feed_m_s)
                 path[:, -1] *= duration_s
                 tips = [turned.poses.get(limb, tip) for limb, tip in enumerate(tips)]

@@ -8,10 +8,8 @@ from elastiq.kinematics.forward import Frames, Mount, forward_kinematics
 from elastiq.kinematics.quaternion import Quaternion, conjugate, multiply, to_rows
 from elastiq.kinematics.tree import Vector
 from elastiq.kinematics.vectors import weighted_sum
-from elastiq.motion.curves import from_rpy, norm
+from elastiq.motion.curves import UPRIGHT, from_rpy, norm
 from elastiq.native import Out, Rows, Struct, Table, entry, kernel, scratch
-
-UPRIGHT = 1e-4  # a tool that leans less has no heading, and nor has a tip so few metres from the base's axis
 
 WishFields = tuple[Vector, float, bool, bool, float]  # a `Wish`'s rpy, side, whole, plumb and yaw, which may be NaN
 

@@ -14,10 +14,9 @@ import numpy as np
 from elastiq.arrays import Floats
 from elastiq.kinematics.frames import rotation_from_rpy
 from elastiq.motion import curves
-from elastiq.motion.curves import METRES_A_RADIAN, Curve, Pose
+from elastiq.motion.curves import METRES_A_RADIAN, UPRIGHT, Curve, Pose
 from elastiq.motion.facing import Wish
 from elastiq.motion.moves import Refusal, Refused, WayOut
-from elastiq.motion.tool_angles import UPRIGHT
 from elastiq.motion.turning import Turner
 from elastiq.motion.walk import Walk
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from elastiq.arrays import Floats
 from elastiq.native.identity import MODE, source_hash
-from elastiq.native.layout import Kind, Struct, Table, dtype_of, form_of
+from elastiq.native.layout import Kind, Struct, Table, dtype_of, form_of, with_fields
 from elastiq.native.library import load
 from elastiq.native.once import once
 
@@ -95,7 +95,9 @@ class Entry(Generic[Parameters, Result]):
     def compiled(self) -> Callable[Parameters, Result]:
         """A built-in function, as a C extension would give."""
         if MODE == "python":
-            return lambda *arguments, **_: cast(Any, self.function)(*map(_with_fields, arguments))
+            return lambda *arguments, **_: cast(Any, self.function)(
+                *(with_fields(each) if isinstance(each, np.ndarray) else each for each in arguments)
+            )
         address_of = load(self.module)
         forms = [form_of(annotation) for annotation in self.parameters.values()]
         self._types = [dtype_of(of) if kind in (Kind.TABLE, Kind.ROWS) else of for kind, of, _ in forms]
@@ -116,11 +118,6 @@ class Entry(Generic[Parameters, Result]):
         if not fits or returns != self.returns:
             raise TypeError(f"{self.name} does not take {parameters} and return {returns}.")
         return 0 if MODE == "python" else load(self.module)(f"{self.name}_from_kernels")
-
-
-def _with_fields(argument: Any) -> Any:
-    """Lets plain Python read a table of structs as a kernel does."""
-    return argument.view(np.recarray) if isinstance(argument, np.ndarray) and argument.dtype.names else argument
 
 
 def _store(address: int, pointers: list[int]) -> None:

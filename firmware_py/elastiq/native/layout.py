@@ -131,6 +131,11 @@ def dtype_of(annotation: Any) -> np.dtype[Any]:
     return dtype
 
 
+def with_fields(table: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    """Lets plain Python read a table of structs as a kernel does."""
+    return table.view(np.recarray) if table.dtype.names else table
+
+
 class Field(NamedTuple):
     annotation: Any
     offset: int
@@ -158,7 +163,7 @@ class _Pointer:
             if value.ndim != _POINTER_WORDS[kind] - 1:
                 raise TypeError(f"{type(struct).__name__}.{self._name} cannot have the shape {value.shape}.")
             words = (value.ctypes.data, *value.shape)
-            value = value.view(np.recarray) if value.dtype.names else value
+            value = with_fields(value)
         self._words.__set__(struct, words)
         vars(struct)[self._name] = value
 
@@ -206,10 +211,7 @@ class Struct(ctypes.Structure, metaclass=StructType):
     """
 
     def __init__(self, **fields: Any) -> None:
-        for name, (annotation, _) in type(self).fields.items():
-            kind, of, _ = form_of(annotation)
-            if kind in (Kind.TABLE, Kind.ROWS) and name not in fields:
-                fields[name] = np.empty((0,) * (_POINTER_WORDS[kind] - 1), dtype_of(of))
+        vars(self).update(_empty_tables(type(self)))
         self._fill(fields)
 
     def replace(self, **changes: Any) -> Self:
@@ -231,3 +233,14 @@ class Struct(ctypes.Structure, metaclass=StructType):
         raise TypeError(
             f"A {type(self).__name__} may hold addresses, so it cannot be copied or pickled. Use `replace`."
         )
+
+
+@functools.cache
+def _empty_tables(struct: type[Struct]) -> dict[str, np.ndarray[Any, Any]]:
+    """What Python reads where a kernel finds a length of zero."""
+    forms = {name: form_of(field.annotation) for name, field in struct.fields.items()}
+    return {
+        name: with_fields(np.empty((0,) * (_POINTER_WORDS[kind] - 1), dtype_of(of)))
+        for name, (kind, of, _) in forms.items()
+        if kind in (Kind.TABLE, Kind.ROWS)
+    }

@@ -15,12 +15,13 @@ MAX_LINES = 100_000  # of a program that is held in memory, with the files that 
 MAX_DEPTH = 10  # of calls and repeats together
 
 FLOW = re.compile(r"O(?:<|\d+\D)|M0*(?:98|99|808)(?![\d.])")
-_O_WORD = re.compile(r"O(?:<([^<>]+)>|(\d+))([A-Z]+)(.*)")
-_COUNT = re.compile(r"\[(\d{1,9})(?:\.0*)?\]")
-_M808 = re.compile(r"M0*808(L(\d{0,9}))?")
-_M98 = re.compile(r"M0*98(?:P(?P<name>\d{1,9})(?:L(\d{1,9}))?|L(\d{1,9})P(?P<late_name>\d{1,9}))")
-_M99 = re.compile(r"M0*99")
 _ENDS = re.compile(r"(?!\$)(.*)M0*(?:2|30)(?![\d.])(.*)")
+# Few files need these, so they are compiled on first use.
+_O_WORD = r"O(?:<([^<>]+)>|(\d+))([A-Z]+)(.*)"
+_COUNT = r"\[(\d{1,9})(?:\.0*)?\]"
+_M808 = r"M0*808(L(\d{0,9}))?"
+_M98 = r"M0*98(?:P(?P<name>\d{1,9})(?:L(\d{1,9}))?|L(\d{1,9})P(?P<late_name>\d{1,9}))"
+_M99 = r"M0*99"
 
 
 class Repeat(NamedTuple):
@@ -139,31 +140,36 @@ class _File:
         if PROGRAM_NUMBER.fullmatch(code):
             if self._ended:  # the first, before the end, names the main program
                 self._begin_sub(line, str(int(code[1:])), "M99")
-        elif word := _O_WORD.fullmatch(code):
-            self._take_o_word(line, (word[1] or str(int(word[2]))).lower(), word[3], word[4])
-        elif marker := _M808.fullmatch(code):
-            self._begin_repeat(line, int(marker[2] or 0) or math.inf, "M808") if marker[1] else self._close(
-                line, "M808"
-            )
-        elif call := _M98.fullmatch(code):
-            step, count = self._call(line, str(int(call["name"] or call["late_name"]))), int(call[2] or call[3] or 1)
-            if count:
-                self._add(line, step if count == 1 else Repeat(line, count, [step]))
-        elif _M99.fullmatch(code) and not self._open:
-            if not self._is_called:
-                self.main[:] = [Repeat(line, math.inf, self.main[:])]
-            self._ended = True
-        elif _M99.fullmatch(code):
-            self._close(line, "M99")
         elif FLOW.match(code):
-            raise line.bad("write it on a line of its own, as in o1 repeat [3], o<pick> call, M808 L3 or M98 P100 L3")
+            self._take_flow(line)
         elif end := _ENDS.fullmatch(code):
             self._take_end(line, end[1] + end[2])
         else:
             self._add(line, line)
 
+    def _take_flow(self, line: JobLine) -> None:
+        code = line.code
+        if word := re.fullmatch(_O_WORD, code):
+            self._take_o_word(line, (word[1] or str(int(word[2]))).lower(), word[3], word[4])
+        elif marker := re.fullmatch(_M808, code):
+            self._begin_repeat(line, int(marker[2] or 0) or math.inf, "M808") if marker[1] else self._close(
+                line, "M808"
+            )
+        elif call := re.fullmatch(_M98, code):
+            step, count = self._call(line, str(int(call["name"] or call["late_name"]))), int(call[2] or call[3] or 1)
+            if count:
+                self._add(line, step if count == 1 else Repeat(line, count, [step]))
+        elif re.fullmatch(_M99, code) and not self._open:
+            if not self._is_called:
+                self.main[:] = [Repeat(line, math.inf, self.main[:])]
+            self._ended = True
+        elif re.fullmatch(_M99, code):
+            self._close(line, "M99")
+        else:
+            raise line.bad("write it on a line of its own, as in o1 repeat [3], o<pick> call, M808 L3 or M98 P100 L3")
+
     def _take_o_word(self, line: JobLine, name: str, word: str, argument: str) -> None:
-        if word == "REPEAT" and (count := _COUNT.fullmatch(argument)):
+        if word == "REPEAT" and (count := re.fullmatch(_COUNT, argument)):
             self._begin_repeat(line, int(count[1]), f"O<{name}>ENDREPEAT")
         elif word == "WHILE" and argument == "[1]":
             self._begin_repeat(line, math.inf, f"O<{name}>ENDWHILE")

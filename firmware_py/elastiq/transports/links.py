@@ -8,6 +8,7 @@ import socket
 import threading
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from elastiq.control.controller import Controller
 from elastiq.control.inputs import POLL_S as INPUT_POLL_S
@@ -19,7 +20,9 @@ from elastiq.transports.link import Link
 from elastiq.transports.moment import Moment
 from elastiq.transports.pty import Pty
 from elastiq.transports.sockets import SocketClient, listening
-from elastiq.transports.tcp import Endpoint, TcpClient, listen
+
+if TYPE_CHECKING:
+    from elastiq.transports.tcp import Endpoint
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +42,7 @@ class Links:
         socket_path: Path | None = None,
         baud: int = 115200,
         serial_may_be_absent: bool = False,
-        tcp: Endpoint | None = None,
+        tcp: "Endpoint | None" = None,
     ) -> None:
         self._controller, self.serial_path = controller, serial
         self.hosts = Hosts(controller, StoredPrograms(controller))
@@ -60,7 +63,7 @@ class Links:
             if socket_path is not None:
                 self._add_listener(opened.enter_context(listening(socket_path)))
             if tcp is not None:
-                self.tcp_port = self._add_listener(opened.enter_context(listen(tcp))).getsockname()[1]
+                self.tcp_port = self._add_listener(opened.enter_context(tcp.listen())).getsockname()[1]
             self._opened = opened.pop_all()
 
     def _add_listener(self, listener: socket.socket) -> socket.socket:
@@ -160,7 +163,7 @@ class Links:
             session = Session(self.hosts, noisy=False, onlooker=full)
             if full:
                 session.host.send(replies.lines([replies.message(f"{MAX_SOCKET_CLIENTS} hosts are connected already")]))
-            client = (TcpClient if tcp else SocketClient)(
+            client = (tcp.client if tcp else SocketClient)(
                 session, connection, now, now + ONLOOKER_S if full else math.inf
             )
             self._links.append(client)

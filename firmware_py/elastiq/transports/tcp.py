@@ -33,6 +33,19 @@ class Endpoint(NamedTuple):
         address = ipaddress.ip_address(peer)
         return any((getattr(address, "ipv4_mapped", None) or address) in network for network in self.allowed)
 
+    def listen(self) -> socket.socket:
+        try:
+            family = socket.AF_INET6 if ":" in self.host else socket.AF_INET
+            return socket.create_server((self.host, self.port), family=family)
+        except OSError as error:
+            mend = "Choose a free port, and an address of this machine"
+            if error.errno == errno.EAFNOSUPPORT:
+                mend = "The systemd unit has no network until you allow it: see docs/network.md"
+            raise ElastiqError(f"Cannot listen on {self.host}:{self.port}: {error.strerror}. {mend}.") from None
+
+    def client(self, session: Session, connection: socket.socket, now: float, leaves_at: float) -> SocketClient:
+        return TcpClient(session, connection, now, leaves_at)
+
 
 def parse_endpoint(text: str, allowed: Sequence[str]) -> Endpoint:
     """`text` is [HOST:]PORT, and `allowed` holds addresses or networks."""
@@ -50,17 +63,6 @@ def parse_endpoint(text: str, allowed: Sequence[str]) -> Endpoint:
     except ValueError as error:
         raise InputError(f"--allow takes an address or a network, such as 192.168.1.0/24: {error}.") from None
     return Endpoint(host, int(parts[3]), networks)
-
-
-def listen(endpoint: Endpoint) -> socket.socket:
-    try:
-        family = socket.AF_INET6 if ":" in endpoint.host else socket.AF_INET
-        return socket.create_server((endpoint.host, endpoint.port), family=family)
-    except OSError as error:
-        mend = "Choose a free port, and an address of this machine"
-        if error.errno == errno.EAFNOSUPPORT:
-            mend = "The systemd unit has no network until you allow it: see docs/network.md"
-        raise ElastiqError(f"Cannot listen on {endpoint.host}:{endpoint.port}: {error.strerror}. {mend}.") from None
 
 
 class TcpClient(SocketClient):

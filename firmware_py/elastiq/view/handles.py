@@ -12,9 +12,9 @@ from elastiq.errors import InputError
 from elastiq.gcode.reports import POSE_SCALE, GaitInfo
 from elastiq.gcode.text import index_of_name
 from elastiq.kinematics.frames import rotation_about, rotation_from_rpy, rpy_from_rotation, transform, unit_axis
+from elastiq.motion.curves import UPRIGHT
 from elastiq.motion.facing import Facing
 from elastiq.motion.moves import Angles
-from elastiq.motion.tool_angles import UPRIGHT
 from elastiq.robot.model import Limb, Robot
 from elastiq.view.driver import Aim, Driver
 from elastiq.view.geometry import joint_range
