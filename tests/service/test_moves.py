@@ -89,7 +89,7 @@ def test_a_line_may_end_at_full_stretch(desk):
 
 def test_a_line_that_needs_another_branch_is_refused_though_g0_gets_there(desk):
     rig = desk().enabled(line(10, -40, 290))
-    behind = line(-10, 40, 290.0)._replace(targets=(Target(0, (-0.02, 0.04, 0.29)),))
+    behind = line(-20, 40, 290)
     assert "cannot follow the path" in str(refusal(rig, behind))
     rig.run(Rapid(behind.targets))
     assert desk_tips(rig.joints[-1]) == pytest.approx([-0.02, 0.04, 0.29], abs=1e-5)

@@ -6,7 +6,8 @@ the robot's alarm from elsewhere revives nobody's job.
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+
+import msgspec
 
 from elastiq.motion.moves import Refusal, Refused
 from elastiq.realtime.states import Cause
@@ -14,7 +15,7 @@ from elastiq.realtime.states import Cause
 HANDOVER_S = 0.25  # a driver that has been still for less than this may only be between two lines
 
 
-class Alarm(NamedTuple):
+class Alarm(msgspec.Struct, frozen=True):
     code: Cause
     reason: str
 

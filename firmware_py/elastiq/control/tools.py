@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+
+import msgspec
 
 from elastiq.arrays import Floats
 from elastiq.control.remote import RemoteLoop
@@ -15,7 +16,7 @@ from elastiq.robot.tools import Tool
 SAME_PLACE_M = 1e-4
 
 
-class Stylus(NamedTuple):
+class Stylus(msgspec.Struct, frozen=True):
     """Where a job last sent a tool that lifts, and the point of its path that lies under that."""
 
     limb: int

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Mapping
 from enum import Enum, auto
-from typing import NamedTuple
+
+import msgspec
 
 from elastiq.gcode.blocks import NUMBER, Block, parse_block, parse_housekeeping, parse_number, without_label
 from elastiq.gcode.housekeeping import Housekeeping
@@ -21,50 +22,50 @@ class Kind(Enum):
     PROGRAM = auto()  # later lines count on it, so its refusal ends the job
 
 
-class System(NamedTuple):
+class System(msgspec.Struct, frozen=True):
     """A command that is no move, such as `$G` or M114."""
 
     name: str
     argument: str = ""
 
 
-class Jog(NamedTuple):
+class Jog(msgspec.Struct, frozen=True):
     block: Block
 
 
-class Joints(NamedTuple):
+class Joints(msgspec.Struct, frozen=True):
     values: dict[str, float]
     seconds: float
     streamed: bool
 
 
-class JointJog(NamedTuple):
+class JointJog(msgspec.Struct, frozen=True):
     steps: dict[str, float]
     seconds: float
 
 
-class Pose(NamedTuple):
+class Pose(msgspec.Struct, frozen=True):
     name: str
     seconds: float
 
 
-class Frame(NamedTuple):
+class Frame(msgspec.Struct, frozen=True):
     number: int  # 1 is G54
     limb: int | None  # from 1
     points_mm: tuple[float, ...]  # x, y and z of the origin, of a point on X, and of one in the plane
 
 
-class KeyLine(NamedTuple):
+class KeyLine(msgspec.Struct, frozen=True):
     name: str  # $KEYS, $KEY or $PLAY
     argument: str
 
 
-class Output(NamedTuple):
+class Output(msgspec.Struct, frozen=True):
     name: str
     on: bool
 
 
-class ServoLine(NamedTuple):
+class ServoLine(msgspec.Struct, frozen=True):
     name: str  # $SPIN, $LETGO or $TAKEUP
     values: Mapping[str, float | None]
     seconds: float = 0.0

@@ -88,7 +88,7 @@ class Interpreter(Context):
         elif isinstance(command, Housekeeping):
             yield from self._keep_house(command)
         elif isinstance(command, System):
-            yield from self._run_system(*command)
+            yield from self._run_system(command.name, command.argument)
 
     def _run_system(self, name: str, argument: str) -> Steps:
         if name == "$DEFAULTS":

@@ -8,6 +8,8 @@ import copy
 from collections.abc import Callable
 from functools import partial
 
+import msgspec
+
 from elastiq.control.controller import Controller
 from elastiq.control.tools import Stylus
 from elastiq.gcode.blocks import Block
@@ -334,6 +336,6 @@ def _lifted(move: Move, tool: Tool, up: Vector) -> Move:
         return target._replace(xyz=raised(target.xyz, up, tool.lift_m)) if target.limb == tool.limb else target
 
     if isinstance(move, Arc):
-        return move._replace(target=lift(move.target), centre=raised(move.centre, up, tool.lift_m))
+        return msgspec.structs.replace(move, target=lift(move.target), centre=raised(move.centre, up, tool.lift_m))
     assert isinstance(move, Line | Rapid)
-    return move._replace(targets=tuple(map(lift, move.targets)))
+    return msgspec.structs.replace(move, targets=tuple(map(lift, move.targets)))

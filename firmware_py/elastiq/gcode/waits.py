@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+
+import msgspec
 
 from elastiq.control.inputs import Inputs
 from elastiq.control.virtual import VirtualController
@@ -17,7 +18,7 @@ _RISE, _FALL, _ON, _OFF, _CHANGE = "did not come on", "did not go off", "was not
 _M66_MODES = {1: _RISE, 2: _FALL, 3: _ON, 4: _OFF}
 
 
-class InputWait(NamedTuple):
+class InputWait(msgspec.Struct, frozen=True):
     name: str
     event: str  # as a timeout tells of it
     timeout_s: float

@@ -1,7 +1,8 @@
 """`$WALK` and `$GAIT`."""
 
 import re
-from typing import NamedTuple
+
+import msgspec
 
 from elastiq.gcode.blocks import AXES, NUMBER, parse_number
 from elastiq.gcode.rejection import Code, Rejected
@@ -12,7 +13,7 @@ SPEEDS = "UVW"  # forward and left in mm/s, and the turn in degrees a second
 _WORD = re.compile(rf"([{SPEEDS}{AXES}F])({NUMBER})")
 
 
-class Walk(NamedTuple):
+class Walk(msgspec.Struct, frozen=True):
     """In SI."""
 
     velocity: tuple[float, float, float]
@@ -20,7 +21,7 @@ class Walk(NamedTuple):
     feed_m_s: float | None
 
 
-class ChooseGait(NamedTuple):
+class ChooseGait(msgspec.Struct, frozen=True):
     name: str
 
 

@@ -1,8 +1,8 @@
 """Refusing a move that would tip the robot over, and finding how hard each servo works to hold it up."""
 
 import math
-from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from elastiq.arrays import Floats
@@ -77,7 +77,7 @@ class Balance:
             )
 
 
-class Load(NamedTuple):
+class Load(msgspec.Struct, frozen=True):
     servo: Servo
     torque_nm: float
     at_s: float

@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
+import msgspec
+
 from elastiq.kinematics.tree import Vector
 from elastiq.motion.moves import Angles, Line, Refusal, Refused, Target, filled
 from elastiq.motion.planner import Plan, Planner, Waypoint
@@ -60,7 +62,7 @@ def _start_of(line: Line, start: Waypoint, origins: Mapping[int, Vector], share:
         Target(limb, _between(start.tips[limb].xyz, xyz, share), rpy and _turned(origins[limb], rpy, share))
         for limb, xyz, rpy in line.targets
     )
-    return line._replace(targets=tuple(targets))
+    return msgspec.structs.replace(line, targets=tuple(targets))
 
 
 def _turned(first: Vector, last: Angles, share: float) -> Angles:

@@ -3,8 +3,8 @@
 import contextlib
 import math
 from collections.abc import Mapping
-from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from elastiq.arrays import Floats
@@ -22,14 +22,14 @@ SWEEP_TICKS = 64
 ROUNDING = 1e-6
 
 
-class Keyframes(NamedTuple):
+class Keyframes(msgspec.Struct, frozen=True):
     times_s: Floats  # rising, from 0 or later
     joints: list[int]
     values: Floats  # (times, joints)
     speeds: Mapping[int, Floats] = {}  # by continuous servo, in percent. Each lasts until the next key
 
 
-class Performance(NamedTuple):
+class Performance(msgspec.Struct, frozen=True):
     approach: Plan  # to where it starts
     plan: Plan
     speeds: Mapping[int, Floats]  # for each row of the plan

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from enum import Enum, auto
 from typing import NamedTuple
 
+import msgspec
+
 from elastiq.errors import ElastiqError
 from elastiq.kinematics.tree import Vector
 
@@ -23,20 +25,20 @@ class Target(NamedTuple):
     rpy: Angles | None = None
 
 
-class Rapid(NamedTuple):
+class Rapid(msgspec.Struct, frozen=True):
     """To the targets, with the joints moving together as fast as the servos allow."""
 
     targets: tuple[Target, ...]
 
 
-class Line(NamedTuple):
+class Line(msgspec.Struct, frozen=True):
     """Straight lines that start and end together. The feed is the longest one's; a degree counts as a millimetre."""
 
     targets: tuple[Target, ...]
     feed_m_s: float
 
 
-class Arc(NamedTuple):
+class Arc(msgspec.Struct, frozen=True):
     """A right-handed turn by `angle_rad` about `axis` through `centre`; a helix if the tip rises."""
 
     target: Target
@@ -46,21 +48,21 @@ class Arc(NamedTuple):
     feed_m_s: float
 
 
-class JointMove(NamedTuple):
+class JointMove(msgspec.Struct, frozen=True):
     """The joints, by index, move together and take at least `duration_s`."""
 
     values: Mapping[int, float]
     duration_s: float = 0.0
 
 
-class PoseMove(NamedTuple):
+class PoseMove(msgspec.Struct, frozen=True):
     """To a pose of the robot file. One that sets a planted limb's joints also zeroes the body pose."""
 
     name: str
     duration_s: float = 0.0
 
 
-class BodyMove(NamedTuple):
+class BodyMove(msgspec.Struct, frozen=True):
     """The body goes to this pose while the feet stay where they are."""
 
     xyz: Vector

@@ -5,7 +5,8 @@ import math
 import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+
+import msgspec
 
 from elastiq.errors import InputError
 from elastiq.programs.lines import PROGRAM_NUMBER, BadLine, JobLine, read_lines
@@ -24,13 +25,13 @@ _M98 = r"M0*98(?:P(?P<name>\d{1,9})(?:L(\d{1,9}))?|L(\d{1,9})P(?P<late_name>\d{1
 _M99 = r"M0*99"
 
 
-class Repeat(NamedTuple):
+class Repeat(msgspec.Struct, frozen=True):
     line: JobLine
     laps: float
     body: "list[Step]"
 
 
-class Call(NamedTuple):
+class Call(msgspec.Struct, frozen=True):
     line: JobLine
     name: str
     body: "list[Step]"  # empty until the whole file has been read
@@ -40,7 +41,7 @@ Step = JobLine | Repeat | Call
 LapCounter = Callable[[Repeat], Iterable[object]]  # gives an item for each lap that is to run
 
 
-class Program(NamedTuple):
+class Program(msgspec.Struct, frozen=True):
     steps: list[Step]
     lines: list[JobLine]  # of its own file, as written
 

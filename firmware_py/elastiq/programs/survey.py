@@ -4,7 +4,8 @@ import contextlib
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+
+import msgspec
 
 from elastiq.programs.flow import FLOW, LapCounter, every_lap, lines_of, load_program
 from elastiq.programs.lines import PROGRAM_NUMBER, BadLine, JobLine, read_lines
@@ -14,7 +15,7 @@ _ENABLES = re.compile(r"[^$]*M0*17(?![\d.])")
 _TOOL_ON = re.compile(r"[^$]*M0*[34](?![\d.])|M300S[\d.]+$")
 
 
-class Survey(NamedTuple):
+class Survey(msgspec.Struct, frozen=True):
     path: Path
     has_flow: bool  # repeats or calls
     enables: bool  # it has an M17

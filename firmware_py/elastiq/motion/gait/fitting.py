@@ -1,8 +1,8 @@
 """Fitting a gait to a robot: its lift from the size, its timing from the servos, and its stride from the reach."""
 
 import math
-from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from elastiq.arrays import Floats
@@ -41,7 +41,7 @@ HALVINGS = 6
 _FAST = 1e3
 
 
-class Gait(NamedTuple):
+class Gait(msgspec.Struct, frozen=True):
     name: str
     timing: Timing
     top_velocity: Vector  # each of the three alone, whichever way is slower, with no body pose
