@@ -144,7 +144,7 @@ def test_too_far_says_by_how_much_and_carries_the_nearest_miss():
 
 def test_a_limit_in_the_way_is_named():
     error = failure((0.0, 0.2, 0.1), limits=[LinearLimit({"j1": 1.0}, -1.0, 1.0, "the base servo's travel")])
-    assert "the base servo's travel would be passed by 32.7 degrees" in str(error)
+    assert "the base servo's travel would be exceeded by 32.7 degrees" in str(error)
 
 
 def test_an_obstacle_in_the_way_is_named():

@@ -41,7 +41,7 @@ def test_tracking_neither_wraps_nor_changes_branch_at_a_limit():
     solver, angles = Solver(chain, "position"), np.arange(3.0, 3.3, 0.02)[:, None]
     poses, out = chain.poses(angles), np.empty_like(angles)
     assert solver.track(poses, angles[:1], out) == 8
-    assert "range of joint 'j1' would be passed by 1.1 degrees" in solver.explain(poses[8], out[7])
+    assert "range of joint 'j1' would be exceeded by 1.1 degrees" in solver.explain(poses[8], out[7])
     assert solver.explain(chain.forward(angles[8]), out[7]) == solver.explain(poses[8], out[7])
     assert solver.solve(poses[8, :3], out[7])[0] == pytest.approx(3.16 - math.tau, abs=1e-4)
 

@@ -100,7 +100,7 @@ class Diagnosis:
     def _objection(self, q: Floats) -> str | None:
         """What forbids these joint values, if anything does."""
         if broken := self._limits_passed(q, _ROUNDING):
-            return " and ".join(f"{name} would be passed by {amount}" for name, amount in broken)
+            return " and ".join(f"{name} would be exceeded by {amount}" for name, amount in broken)
         return self._first_contact(q[None])
 
     def _limits_passed(self, q: Floats, margin: float) -> list[tuple[str, str]]:
