@@ -1,10 +1,12 @@
 import itertools
 import re
 import subprocess
+import tracemalloc
 
 import pytest
 
-from elastiq.programs.lines import BadLine
+from elastiq.programs.flow import lines_of, load_program
+from elastiq.programs.lines import BadLine, read_lines
 from elastiq.programs.survey import survey_job
 from elastiq.robot.load import load_robot
 from elastiq.service.offline import check_job
@@ -102,3 +104,14 @@ def test_check_runs_every_lap_and_finds_the_one_that_leaves_the_range(tmp_path):
     endless = check_job(robot, written(tmp_path, "G91 / M808 L0 / G0 X1 / X-1 / M808"))
     assert endless.bad_line is None
     assert any("repeats for ever" in note for note in endless.notes)
+
+
+def test_a_program_is_held_in_a_few_times_the_size_of_its_file_and_comes_out_as_it_went_in(tmp_path):
+    rows = [f'G1 X{row / 7:.3f} Y-{row / 9:.3f} ("größer" \\n)' for row in range(5000)]
+    (path := tmp_path / "job.ngc").write_text("\n".join(rows), encoding="utf-8")
+    tracemalloc.start()
+    steps = load_program(path).steps
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < 3 * path.stat().st_size
+    assert list(lines_of(steps)) == list(read_lines(path))

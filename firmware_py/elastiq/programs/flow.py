@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from elastiq.errors import InputError
-from elastiq.programs.lines import PROGRAM_NUMBER, BadLine, JobLine, read_lines
+from elastiq.programs.lines import PROGRAM_NUMBER, BadLine, JobLine, PackedLines, read_lines
 
 SUFFIXES = (".gcode", ".gco", ".g", ".nc", ".ngc")
 MAX_LINES = 100_000  # of a program that is held in memory, with the files that it calls
@@ -37,13 +37,13 @@ class Call(msgspec.Struct, frozen=True):
     body: "list[Step]"  # empty until the whole file has been read
 
 
-Step = JobLine | Repeat | Call
+Step = PackedLines | Repeat | Call
 LapCounter = Callable[[Repeat], Iterable[object]]  # gives an item for each lap that is to run
 
 
 class Program(msgspec.Struct, frozen=True):
     steps: list[Step]
-    lines: list[JobLine]  # of its own file, as written
+    lines: PackedLines  # of its own file, as written
 
 
 def every_lap(repeat: Repeat) -> Iterable[object]:
@@ -52,8 +52,8 @@ def every_lap(repeat: Repeat) -> Iterable[object]:
 
 def lines_of(steps: list[Step], laps: LapCounter = every_lap) -> Iterator[JobLine]:
     for step in steps:
-        if isinstance(step, JobLine):
-            yield step
+        if isinstance(step, PackedLines):
+            yield from step
         else:
             for _ in laps(step) if isinstance(step, Repeat) else range(1):
                 yield from lines_of(step.body, laps)
@@ -98,16 +98,17 @@ class _Folder:
 
     def read(self, path: Path, depth: int = 0) -> "_File":
         if path not in self._files:
-            lines = list(itertools.islice(read_lines(path), self._room + 1))
-            self._room -= len(lines)
-            if self._room < 0:
-                raise lines[-1].bad(
-                    f"a stored program, or one with repeats or calls, is limited to {MAX_LINES:,} lines"
-                )
+            lines = PackedLines(path, map(self._counted, read_lines(path)))
             file = self._files[path] = _File(lines, is_called=depth > 0)
             for call in file.calls:
                 call.body[:] = file.subs[call.name] if call.name in file.subs else self._body_of(call, depth + 1)
         return self._files[path]
+
+    def _counted(self, line: JobLine) -> JobLine:
+        self._room -= 1
+        if self._room < 0:
+            raise line.bad(f"a stored program, or one with repeats or calls, is limited to {MAX_LINES:,} lines")
+        return line
 
     def _body_of(self, call: Call, depth: int) -> list[Step]:
         if depth > MAX_DEPTH:
@@ -123,7 +124,7 @@ class _Folder:
 class _File:
     """One file's main body and subprograms."""
 
-    def __init__(self, lines: list[JobLine], is_called: bool) -> None:
+    def __init__(self, lines: PackedLines, is_called: bool) -> None:
         self.lines = lines
         self.main: list[Step] = []
         self.subs: dict[str, list[Step]] = {}
@@ -195,10 +196,16 @@ class _File:
         self.calls.append(Call(line, name, []))
         return self.calls[-1]
 
-    def _add(self, line: JobLine, step: Step) -> None:
+    def _add(self, line: JobLine, step: JobLine | Repeat | Call) -> None:
         if self._ended and not self._open:
             raise line.bad("this comes after the program's end, and would never run; move the M2, M30 or M99")
-        (self._open[-1][2] if self._open else self.main).append(step)
+        steps = self._open[-1][2] if self._open else self.main
+        if not isinstance(step, JobLine):
+            steps.append(step)
+        elif steps and isinstance(steps[-1], PackedLines):
+            steps[-1].append(step)
+        else:
+            steps.append(PackedLines(step.path, [step]))
 
     def _begin_repeat(self, line: JobLine, count: float, closer: str) -> None:
         repeat = Repeat(line, count, [])
@@ -224,7 +231,7 @@ class _File:
 def _require_sound(steps: list[Step], depth: int, seen: set[tuple[int, int]]) -> None:
     """Every lap must give a line, or a repeat could run on with no line at which to stop it."""
     for step in steps:
-        if not isinstance(step, JobLine) and (id(step), depth) not in seen:
+        if not isinstance(step, PackedLines) and (id(step), depth) not in seen:
             if depth == MAX_DEPTH:
                 raise _too_deep(step.line)
             if not step.body:

@@ -15,7 +15,7 @@ from elastiq.gcode.rejection import Code, Rejected
 from elastiq.gcode.steps import Steps, Wait
 from elastiq.motion.moves import Refused
 from elastiq.programs.flow import Step, find_program, lines_of, load_program, programs_in
-from elastiq.programs.lines import BadLine, JobLine
+from elastiq.programs.lines import BadLine, JobLine, PackedLines
 from elastiq.programs.progress import Follower, Stopwatch
 from elastiq.programs.rehearsal import Laps, as_stored, unattended_command
 from elastiq.programs.survey import survey_job
@@ -126,7 +126,7 @@ class StoredPrograms:
         try:
             program = load_program(path := find_program(self._folder, name))
             pen_lines = survey_job(path, program.lines).pen_lines
-            return path, [*(JobLine(path, 0, code, code, 0) for code in pen_lines), *program.steps]
+            return path, [PackedLines(path, (JobLine(path, 0, code, code, 0) for code in pen_lines)), *program.steps]
         except BadLine as bad:
             raise Rejected(Code.UNSUPPORTED, _where(bad)) from None
         except ElastiqError as error:
