@@ -169,6 +169,16 @@ def test_the_robot_moves_for_only_half_a_second_after_the_planner_falls_silent()
     assert (snapshot.state, snapshot.faults, snapshot.cause) == (State.IDLE, 1, Cause.STALLED)
 
 
+@pytest.mark.parametrize("still", [True, False])
+def test_a_robot_that_a_hold_has_brought_to_rest_waits_for_a_silent_planner(still):
+    bench, controller = moving()
+    controller.hold()
+    if not still:  # as if its braking took long
+        bench.machine.trajectory.advance = lambda: 1
+    snapshot = alone(bench, 100)
+    assert (snapshot.state, snapshot.faults) == ((State.RUNNING, 0) if still else (State.STOPPING, 1))
+
+
 def stall(bench, seconds):
     """The next tick comes just so long after the last."""
     bench.machine._now, bench.now = 0.0, seconds

@@ -211,7 +211,8 @@ class Machine:
             self._silent_ticks, self._heartbeat = 0, heartbeat
             return
         self._silent_ticks += 1
-        if self._silent_ticks * self.period_s > PLANNER_TIMEOUT_S and self.state is not State.STOPPING:
+        may_move = self.moving or not self.snapshot.held
+        if self._silent_ticks * self.period_s > PLANNER_TIMEOUT_S and self.state is not State.STOPPING and may_move:
             self.halt(Cause.STALLED, "the service stopped reading its links while the robot was moving")
 
     def _after_stall(self, stalled_s: float) -> None:
