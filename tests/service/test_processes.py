@@ -93,8 +93,22 @@ def test_a_signal_never_moves_a_held_robot(tmp_path, number):
         service.await_ticks(5)
         first = len(service.rows()) - 1
         service.signal_all(number)
-        assert service.process.wait(PATIENCE_S) == 0
+        assert service.process.wait(PATIENCE_S) == 0 and "not released at park" in service.process.stderr.read()
     assert not np.ptp(service.x_mm(service.rows()[first:])) and not service.rows()[-1]["x_us"]
+
+
+def test_a_simulated_stop_switch_stops_the_robot_while_its_file_exists(tmp_path):
+    (robot := tmp_path / "robot.toml").write_text(GANTRY.read_text() + "stop_gpio = 5\n")
+    with Served(tmp_path, robot=robot, chips=tmp_path / "chips") as service, under_way(service) as client:
+        (switch := tmp_path / "chips/input-5").touch()
+        with pytest.raises(RobotStopped, match="input was pressed"):
+            client.wait()
+        with pytest.raises(RobotLocked, match="still pressed"):
+            client.unlock()
+        switch.unlink()
+        service.await_ticks(3)
+        client.unlock()
+        assert client.status().alarm is None and service.x_mm()[-1] < 90
 
 
 def test_a_stop_is_obeyed_while_a_signal_parks_the_robot(tmp_path):

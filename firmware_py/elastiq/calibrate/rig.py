@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from elastiq.hardware.bank import ServoBank
 from elastiq.hardware.buses import open_buses
-from elastiq.hardware.pins import StopInput
 from elastiq.robot.model import Robot
 
 
@@ -21,11 +20,12 @@ def open_rig(robot: Robot, simulate: bool, channels: Sequence[tuple[str, int]] |
     """Every output is off on the way in and on the way out. `channels` are by default the robot's servos."""
     channels = channels or [(servo.board, servo.channel) for servo in robot.servos]
     with ExitStack() as opened:
-        bank = ServoBank(robot.boards, channels, open_buses(simulate), gpio_chip=robot.safety.gpio_chip)
+        buses = open_buses(simulate)
+        bank = ServoBank(robot.boards, channels, buses, gpio_chip=robot.safety.gpio_chip)
         opened.callback(bank.close)
         opened.callback(bank.release, parked=False)  # a mark of being at park survives if nothing was driven since
-        if robot.safety.stop_gpio is None or simulate:
+        if robot.safety.stop_gpio is None:
             yield Rig(bank, None)
         else:
-            switch = opened.enter_context(closing(StopInput(robot.safety.gpio_chip, robot.safety.stop_gpio)))
+            switch = opened.enter_context(closing(buses.stop_input(robot.safety.gpio_chip, robot.safety.stop_gpio)))
             yield Rig(bank, lambda: switch.pressed)

@@ -15,6 +15,7 @@ from elastiq.hardware.pins import (
     InputLine,
     OutputEnable,
     OutputLine,
+    StopInput,
 )
 
 SERVICE_RUNTIME_FOLDER = Path("/run/elastiq")
@@ -87,6 +88,9 @@ class RealBuses:
     def input_line(self, gpio_chip: str, line: int, active_high: bool) -> InputLine:
         return InputLine(gpio_chip, line, active_high)
 
+    def stop_input(self, gpio_chip: str, line: int) -> StopInput:
+        return StopInput(gpio_chip, line)
+
     def output_line(self, gpio_chip: str, line: int, high: bool) -> OutputLine:
         return OutputLine(gpio_chip, line, high)
 
@@ -153,6 +157,9 @@ class EmulatedBuses:
 
     def input_line(self, gpio_chip: str, line: int, active_high: bool) -> EmulatedInputLine:
         return EmulatedInputLine(self._folder / f"input-{line}" if self._folder else None)
+
+    def stop_input(self, gpio_chip: str, line: int) -> EmulatedInputLine:
+        return self.input_line(gpio_chip, line, active_high=True)
 
     def output_line(self, gpio_chip: str, line: int, high: bool) -> EmulatedOutputLine:
         return EmulatedOutputLine(self._folder / f"gpio-{line}.level" if self._folder else None, high)

@@ -83,6 +83,8 @@ class EmulatedInputLine:
     def is_on(self) -> bool:
         return self._path is not None and self._path.exists()
 
+    pressed = property(is_on)  # as a stop switch
+
     def close(self) -> None:
         pass
 

@@ -18,7 +18,6 @@ from elastiq.errors import ElastiqError
 from elastiq.hardware.bank import BusFault, ServoBank
 from elastiq.hardware.buses import open_buses
 from elastiq.hardware.imu import Imu
-from elastiq.hardware.pins import StopInput
 from elastiq.motion.pace import smoothing_warning
 from elastiq.motion.planner import Planner
 from elastiq.native import memory_warning
@@ -69,8 +68,8 @@ class Service:
                 robot.require_calibrated()
             lines = opened.enter_context(contextlib.closing(open_lines(robot, buses)))
             stop_pressed = None
-            if robot.safety.stop_gpio is not None and not simulate:
-                stop_input = StopInput(robot.safety.gpio_chip, robot.safety.stop_gpio)
+            if robot.safety.stop_gpio is not None:
+                stop_input = buses.stop_input(robot.safety.gpio_chip, robot.safety.stop_gpio)
                 opened.callback(stop_input.close)
                 stop_pressed = lambda: stop_input.pressed  # noqa: E731
             self._world = None
@@ -133,7 +132,8 @@ class Service:
                 with logging_off_the_links(), self.links.listening_while_planning():
                     self._announce(on_ready)
                     self._serve()
-                    parked = self._wind_down()
+                    if not (parked := self._wind_down()):
+                        log.warning("the servos were not released at park; put the robot there by hand")
                     self.controller.store.note_clean_end()
             except BaseException:
                 crashed = True
