@@ -97,6 +97,16 @@ def test_a_signal_never_moves_a_held_robot(tmp_path, number):
     assert not np.ptp(service.x_mm(service.rows()[first:])) and not service.rows()[-1]["x_us"]
 
 
+def test_the_log_says_where_a_signal_ended_a_stored_program(tmp_path):
+    (tmp_path / "programs").mkdir()
+    (tmp_path / "programs/slow.gcode").write_text("M17\nG1 X95 F180\nM18\n")
+    with Served(tmp_path, robot=shutil.copy(GANTRY, tmp_path)) as service, library.Client(service.socket) as client:
+        client.run("slow")
+        service.await_x(1)
+        service.process.terminate()
+        assert "the program slow was cut short at line 2" in service.process.stderr.read()
+
+
 def test_a_simulated_stop_switch_stops_the_robot_while_its_file_exists(tmp_path):
     (robot := tmp_path / "robot.toml").write_text(GANTRY.read_text() + "stop_gpio = 5\n")
     with Served(tmp_path, robot=robot, chips=tmp_path / "chips") as service, under_way(service) as client:

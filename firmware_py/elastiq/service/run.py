@@ -208,6 +208,8 @@ class Service:
         """No line runs, but a stop is still obeyed. True if the servos were released at park."""
         self._notifier.send("STOPPING=1")
         controller, loop = self.controller, self.controller.loop
+        if (program := controller.progress) is not None:
+            log.info("the program %s was cut short at line %d: the service is stopping", program.name, program.line)
 
         def listen_until(done: Callable[[], bool], timeout_s: float, step: Callable[[], None] = lambda: None) -> None:
             give_up_at = time.monotonic() + timeout_s
