@@ -23,7 +23,7 @@ TRAPS = {
     "G2 X1 I1 P2": "P needs",
     "G1 X1,5": "decimal comma",
     "M21 G90 G0 X1": "joint angles",
-    "G90 G0 X9000": "out of reach|would be passed",
+    "G90 G0 X9000": "out of reach|would be exceeded",
 }
 
 

@@ -102,7 +102,7 @@ def true_cause(reason, effect, complaint):
         assert abs(math.remainder(a1 - a0, math.tau)) * r0 < 1e-9 < abs(r1 - r0)
         return "ends differ only in radius"
     assert np.abs(move.at(np.linspace(0, 1, 2000))).max() > TRAVEL_MM - TOLERANCE_MM
-    assert "reach" in reason or "passed" in reason or "over an hour" in reason
+    assert "reach" in reason or "exceeded" in reason or "over an hour" in reason
     return "out of reach"
 
 
