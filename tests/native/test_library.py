@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pty
+import py_compile
 import shutil
 import subprocess
 import sys
@@ -97,6 +98,16 @@ def test_a_library_is_built_once_and_again_after_an_edit_to_a_callee(built):
     assert built.run() == ("2.0", False)
     built.edit(3.0)
     assert built.run() == ("3.0", True)
+
+
+def test_an_edit_that_pythons_own_bytecode_misses_is_compiled(copy):
+    """Python trusts bytecode while its source keeps its size and the second in which it was written."""
+    callee = copy.folder / "elastiq" / "callee.py"
+    py_compile.compile(callee, invalidation_mode=py_compile.PycInvalidationMode.TIMESTAMP)
+    before = callee.stat()
+    copy.edit(3.0)
+    os.utime(callee, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert copy.run()[0].startswith("3.0")
 
 
 @needs_linker

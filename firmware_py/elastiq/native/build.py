@@ -16,7 +16,7 @@ from elastiq.native.library import Symbols, path_of, read_sealed, warn_if_damage
 
 # Numba need not optimise each kernel, since the whole library is optimised once. That halves the time.
 _CHILD_SETTINGS = {"NUMBA_OPT": "0", "NUMBA_LOOP_VECTORIZE": "0", "NUMBA_DISABLE_JIT": "0", "OPENBLAS_NUM_THREADS": "1"}
-_CHILD = "import sys; sys.path[:] = sys.argv[2:]; from elastiq.native.child import main; main(sys.argv[1])"
+_CHILD = str(Path(__file__).with_name("child.py"))
 _compiled_so_far = itertools.count()
 
 
@@ -70,7 +70,7 @@ def _compile(module: str) -> bytes:
         from elastiq.native.compiler import compile_module  # embedded in another program, there is no child to start
 
         return compile_module(module)
-    command = [sys.executable, "-c", _CHILD, module, *map(str, sys.path)]
+    command = [sys.executable, "-P", _CHILD, module, *map(str, sys.path)]
     theirs, ours = os.pipe()  # the child ends when this closes
     try:
         child = subprocess.run(command, env=os.environ | _CHILD_SETTINGS, stdin=theirs, capture_output=True)
