@@ -63,7 +63,7 @@ def missed_ticks(loop):
     flooded, priority = loop["flooded"], "with" if loop["real_time_priority"] else "without"
     return (
         f"{flooded['missed']} of {flooded['cost_us']['count']:,} at {loop['rate_hz']:.0f} Hz, "
-        f"{priority} real-time priority"
+        f"{priority} real-time priority; a process that only sleeps missed {min(loop['bare_missed'])} meanwhile"
     )
 
 
